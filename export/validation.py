@@ -39,7 +39,10 @@ def validate(
 ) -> Comparison:
     """Quantise `parts` of the pack in `folder`, unless that loses more than `max_loss` of TAR. Then add thresholds."""
     paths, people = calibration.list_people(validation)
-    pack, reference = Pack(folder), Recognizer(folder, "cpu")
+    pack = Pack(folder)
+    ready = pack.manifest.embedder.files.pop("integer", None)  # SFace comes quantised.
+    pack.manifest.write(folder)
+    reference = Recognizer(folder, "cpu")
     inputs = list(_network_inputs(reference, paths[:: max(len(paths) // _RANGE_SAMPLES, 1)]))
     if not inputs:
         raise ModelError(f"The detector finds no faces in '{validation}'. Check the photos, or train it further.")
@@ -47,6 +50,9 @@ def validate(
     specs = {}
     for part in parts:
         files = (spec := getattr(pack.manifest, part)).files
+        if ready and part == "embedder":
+            specs[part] = dataclasses.replace(spec, files={"integer": ready} | files)
+            continue
         int8 = write_graph(folder, part, "int8", quantise.to_int8(pack.read(files, "fp32")[1], images[part]))
         specs[part] = dataclasses.replace(spec, files={"int8": int8} | (files if keep_float else {}))
     (candidate := dataclasses.replace(pack.manifest, **specs)).write(folder)

@@ -27,7 +27,7 @@ LARGEST_VIEW, _TILE_OVERLAP = 1024, 128  # Larger views are cut up, which bounds
 
 # The second look shows the network one face, upright, at the size where its landmarks are best.
 _WINDOW, _WINDOW_FACE = 96, 62
-_TRUSTED_SCORE, _TRUSTED_FACE, _TRUSTED_TILT = 0.95, 44, math.radians(15)
+_TRUSTED_FACE, _TRUSTED_TILT = 44, math.radians(15)
 _SAME_PLACE = 0.5  # The overlap of two boxes.
 _CANDIDATE_SCORE = 0.15  # Enough to earn a second look.
 
@@ -82,7 +82,8 @@ class Detector:
         for row in self._scan(picture, scale):
             if known and max(map(_face(row, picture).overlap, known)) >= _SAME_PLACE:
                 continue
-            if row[0] >= _TRUSTED_SCORE and _size(row) * scale >= _TRUSTED_FACE and abs(_tilt(row)) <= _TRUSTED_TILT:
+            plain = _size(row) * scale >= _TRUSTED_FACE and abs(_tilt(row)) <= _TRUSTED_TILT
+            if plain and row[0] >= self._spec.trusted_score:
                 rows.append(row)
             elif (better := self._look_again(picture, row)) is not None:
                 better[0] = (row[0] * better[0] ** 2) ** (1 / 3)  # Both looks count, the sharper one twice.

@@ -29,7 +29,7 @@ MANIFEST = "manifest.json"
 DEFAULT_MODEL = "deepvisage-edge"
 BUNDLED = Path(__file__).resolve().parent / "packs"
 PARTS = ("detector", "embedder")
-_CPU_PRECISIONS = ("int8", "fp32")  # Best first.
+_CPU_PRECISIONS = ("integer", "int8", "fp32")  # Best first. The first has ONNX's integer nodes, which a GPU cannot run.
 
 Mirror: TypeAlias = Literal["sum", "max"] | None
 Files = dict[str, dict[str, str]]  # For each precision or stage, a "path" and its "sha256".
@@ -42,6 +42,7 @@ class DetectorSpec:
     largest_face: float
     min_score: float  # To be listed.
     subject_score: float  # To be embedded. Higher, because things that only resemble faces match one another.
+    trusted_score: float = 0.95  # To need no second look.
 
     def __post_init__(self) -> None:
         sizes = 4 <= self.smallest_face <= 64 and 6 * self.smallest_face <= self.largest_face
@@ -119,7 +120,8 @@ class Pack:
             return Projection.from_bytes(data, f"'{path}'")
         if mtcnn.STAGES[0] in files:
             return mtcnn.Mtcnn(*(self._graph(files, stage, literal) for stage in mtcnn.STAGES))
-        return self._graph(files, next((key for key in _CPU_PRECISIONS if key in files), _CPU_PRECISIONS[0]), literal)
+        usable = _CPU_PRECISIONS[1:] if literal else _CPU_PRECISIONS
+        return self._graph(files, next((key for key in usable if key in files), "int8"), literal)
 
     def _graph(self, files: Files, key: str, literal: bool) -> Backend:
         path, graph = self.read(files, key)

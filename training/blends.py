@@ -11,7 +11,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sdk.errors import ArgumentError
 from sdk.parallel import Workers, batched
 from training import crops
 from training.crops import Aligned
@@ -25,8 +24,7 @@ _SKIN = np.s_[44:100, 32:80]
 
 def write_blends(folders: Sequence[Path], out: Path, teacher: EdgeFace, count: int, seed: int = 0) -> None:
     """Write `count` blends of the faces in labelled `folders`. A folder that is named twice is drawn twice as often."""
-    if any(out.glob("*.npy")):
-        raise ArgumentError(f"'{out}' holds crops already. Remove it or choose another folder.")
+    crops.check_vacant(out)
     faces = [item for folder in folders for item in crops.sure_faces(folder)]
     rng, workers = np.random.default_rng(seed), Workers()
 

@@ -28,12 +28,16 @@ def prepare(args: argparse.Namespace) -> Outcome:
         for path in list_images(args.images)
         if excluded.isdisjoint(p.relative_to(args.images).as_posix() for p in (path, path.with_suffix("")))
     ]
+    if args.people and not args.edgeface:
+        raise ArgumentError("--people is for the embedder's crops. Add --edgeface.")
     embedder = teachers.EdgeFace(args.edgeface) if args.edgeface else None
     found = labels.label_images(paths, teachers.yunet(args.yunet), args.side, args.margin)
     if args.faceless:
         found = found.as_background()
     found.save(args.out)
     counts = {"images": len(found.paths), "crops": crops.write_crops(args.out, embedder) if embedder else 0}
+    if args.people:
+        crops.pool_by_person(args.out)
     return Outcome(f"{args.out}: {counts['images']} images, {counts['crops']} crops", counts)
 
 
@@ -52,6 +56,22 @@ def blend(args: argparse.Namespace) -> Outcome:
 
     blends.write_blends(args.prepared, args.out, teachers.EdgeFace(args.edgeface), args.count, args.seed)
     return Outcome(f"{args.out}: {args.count} crops", {"crops": args.count})
+
+
+def turn(args: argparse.Namespace) -> Outcome:
+    """Make profiles for the embedder, by turning the faces of prepared folders."""
+    from training import turns
+
+    turns.write_turns(args.prepared, args.out, args.count, args.seed)
+    return Outcome(f"{args.out}: {args.count} crops", {"crops": args.count})
+
+
+def shake(args: argparse.Namespace) -> Outcome:
+    """Train the check for camera shake, on the crops of prepared folders."""
+    from training.shake import write_shake_weights
+
+    found = write_shake_weights(args.prepared, args.out, args.count, args.refused)
+    return Outcome(f"{args.out}: finds {found:.1%} of its shaken examples", {"found": found})
 
 
 def mine(args: argparse.Namespace) -> Outcome:
@@ -103,6 +123,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--side", type=positive, default=320, help="longer side at which YuNet sees each picture")
     parser.add_argument("--margin", type=float, default=0, help="border to add around tight crops, such as 0.2")
     parser.add_argument("--exclude", type=Path, help="a list of files to leave out, relative to the folder")
+    parser.add_argument("--people", action="store_true", help="each subfolder is one person: pool their targets")
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--edgeface", type=Path, help="EdgeFace-XS as ONNX: also make crops for the embedder")
     kind.add_argument("--faceless", action="store_true", help="teach these as background; drops any with a clear face")
@@ -115,12 +136,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--model", default=DEFAULT_MODEL, help="the pack whose detector aligns them")
 
-    parser = command.add("blend", blend, extra="train")
-    parser.add_argument("prepared", type=Path, nargs="+", help="name a folder twice to draw on it twice as often")
-    parser.add_argument("--edgeface", type=Path, required=True, help="EdgeFace-XS as ONNX")
-    parser.add_argument("--count", type=positive, required=True)
-    parser.add_argument("--seed", type=positive, default=1)
-    parser.add_argument("--out", type=Path, required=True)
+    blending, turning = command.add("blend", blend, extra="train"), command.add("turn", turn, extra="train")
+    blending.add_argument("--edgeface", type=Path, required=True, help="EdgeFace-XS as ONNX")
+    for parser in (blending, turning):
+        parser.add_argument("prepared", type=Path, nargs="+", help="name a folder twice to draw on it twice as often")
+        parser.add_argument("--count", type=positive, required=True)
+        parser.add_argument("--seed", type=positive, default=1)
+        parser.add_argument("--out", type=Path, required=True)
+
+    parser = command.add("shake", shake, extra="train")
+    parser.add_argument("prepared", type=Path, nargs="+", help="the first should hold steady photos")
+    parser.add_argument("--refused", type=float, default=2e-4, help="share of the first folder's faces to refuse")
+    parser.add_argument("--count", type=positive, default=200_000)
+    parser.add_argument("--out", type=Path, required=True, help="the SDK reads sdk/shake.npz")
 
     parser = command.add("mine", mine, extra="train")
     parser.add_argument("prepared", type=Path)

@@ -13,14 +13,16 @@ from tqdm import tqdm
 
 from sdk.alignment import Similarity, warp
 from sdk.errors import ArgumentError
-from sdk.images import open_picture
+from sdk.images import Picture, open_picture
 from sdk.parallel import Workers, batched
+from sdk.templates import unit
 from training.labels import SURE, Labels
 from training.teachers import TEACHER_SIZE, TEACHER_TEMPLATE, EdgeFace
 
-# The teacher's feature maps, with two rows a face: the crop's, and its mirror image's. Blends have none.
+# The teacher's feature maps, with two rows a face: the crop's, and its mirror image's. Blends and turns have none.
 HINTS = ("middle_hints", "late_hints")
 ARRAYS = ("crops", "embeddings", *HINTS)
+_AGREEMENT, _OTHERS_WEIGHT = 0.25, 0.5
 
 
 class Aligned(NamedTuple):
@@ -44,9 +46,20 @@ def write_crops(folder: Path, teacher: EdgeFace) -> int:
     return len(faces)
 
 
-def read_crops(folders: Sequence[Path]) -> list[dict[str, np.ndarray]]:
+def pool_by_person(folder: Path) -> None:
+    """Draw each target towards the other photos in its person's folder: they share who it is, and not the pose."""
+    _, people = np.unique([str(Path(path).parent) for path, _ in sure_faces(folder)], return_inverse=True)
+    own = unit(np.load(folder / "embeddings.npy").astype(np.float32))
+    sums = np.zeros((people.max() + 1, own.shape[1]), np.float32)
+    np.add.at(sums, people, own)
+    others = sums[people] - own
+    rightly_filed = (others * own).sum(axis=1) > _AGREEMENT * np.linalg.norm(others, axis=1)
+    np.save(folder / "embeddings.npy", unit(own + _OTHERS_WEIGHT * others * rightly_filed[:, None]).astype(np.float16))
+
+
+def read_crops(folders: Sequence[Path], names: Sequence[str] = ARRAYS) -> list[dict[str, np.ndarray]]:
     """Each folder's arrays: in memory if they fill at most two thirds of it, since training reads them at random."""
-    files = [{name: path for name in ARRAYS if (path := folder / f"{name}.npy").exists()} for folder in folders]
+    files = [{name: path for name in names if (path := folder / f"{name}.npy").exists()} for folder in folders]
     for folder, paths in zip(folders, files, strict=True):
         if tuple(paths) not in (ARRAYS, ARRAYS[:2]):
             raise ArgumentError(f"'{folder}' holds no crops. Make it with `deepvisage-train prepare --edgeface`.")
@@ -64,17 +77,27 @@ def sure_faces(folder: Path) -> list[tuple[str, np.ndarray]]:
     return found
 
 
-def align(path: str, faces: np.ndarray) -> Aligned:
-    """The most central of `faces`."""
-    picture = open_picture(path, "bgr")
+def central(picture: Picture, faces: np.ndarray) -> np.ndarray:
+    """The landmarks of the most central of `faces`."""
     off_centre = np.abs(faces[:, 1:3] + faces[:, 3:5] - (picture.width, picture.height)).sum(axis=1)
-    landmarks = faces[off_centre.argmin(), 5:].reshape(5, 2)
+    landmarks: np.ndarray = faces[off_centre.argmin(), 5:].reshape(5, 2)
+    return landmarks
+
+
+def align(path: str, faces: np.ndarray) -> Aligned:
+    picture = open_picture(path, "bgr")
+    landmarks = central(picture, faces)
     transform = Similarity.fit(landmarks, TEACHER_TEMPLATE)
     return Aligned(warp(picture, transform, TEACHER_SIZE), transform.apply(landmarks))
 
 
 def to_grey(crops: np.ndarray) -> np.ndarray:
     return np.stack([cv2.cvtColor(crop, cv2.COLOR_BGR2GRAY) for crop in crops])
+
+
+def check_vacant(folder: Path) -> None:
+    if any(folder.glob("*.npy")):
+        raise ArgumentError(f"'{folder}' holds crops already. Remove it or choose another folder.")
 
 
 def store(folder: Path, batches: Iterable[list[np.ndarray]], count: int) -> None:

@@ -18,10 +18,11 @@ from training.crops import HINTS, read_crops
 from training.recipe import Recipe
 from training.resnet27 import ResNet27
 from training.task import Samples, Source, Task
-from training.teachers import CROP_SIZE, TEACHER_SIZE
+from training.teachers import CROP_SIZE, TEACHER_SIZE, TEACHER_TEMPLATE
 
 _STRANGERS = 2000  # From each source.
 _SAME_PERSON, _SHARPNESS = 0.45, 32
+_WORN, _WORN_SHARE = ("mask", None, "sunglasses", "mask", None), 0.09
 
 
 class EmbedderSamples(Samples):
@@ -29,18 +30,24 @@ class EmbedderSamples(Samples):
         self.sets = read_crops([source.folder for source in sources])
         self.real = [arrays for arrays in self.sets if HINTS[0] in arrays]
         if not self.real:
-            raise ArgumentError("--data holds only blends. Add a folder from `deepvisage-train prepare`.")
+            raise ArgumentError("--data holds only blends or turns. Add a folder from `deepvisage-train prepare`.")
         self._no_hints = [np.zeros_like(self.real[0][name][0, 0]) for name in HINTS]
         super().__init__(sources, [len(arrays["crops"]) for arrays in self.sets], seed)
 
     def sample(self, step: int, position: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         source, index = self.item(position)
         arrays, mirrored = self.sets[source], int(rng.integers(2))
-        crop = _jitter(arrays["crops"][index], mirrored, rng)
-        if rng.random() < 0.2:
+        crop = arrays["crops"][index]
+        # One kind to a batch, so that faces which share it meet as strangers.
+        if (item := _WORN[step % len(_WORN)]) and rng.random() < _WORN_SHARE:
+            crop = augment.wear(crop, TEACHER_TEMPLATE, item, rng)
+        crop = _jitter(crop, mirrored, rng)
+        if rng.random() < 0.08:
+            crop = augment.shade(crop, rng)
+        if rng.random() < 0.17:
             crop = augment.degrade(crop, rng, worst=4.5)
         crop = augment.relight(crop, rng, strength=0.5)
-        if rng.random() < 0.15:
+        if rng.random() < 0.08:
             augment.occlude(crop, rng, largest=40)
         hinted = HINTS[0] in arrays
         hints = [arrays[name][index, mirrored] for name in HINTS] if hinted else self._no_hints
@@ -98,6 +105,7 @@ class EmbedderTask(Task):
             _Hint(preset.entries[stage][-1], samples.spread(name, 200).float())
             for name, stage in zip(HINTS, preset.hinted, strict=True)
         )
+        self.hints.requires_grad_(bool(self.hint_weight))
         embeddings = functional.normalize(samples.spread("embeddings", 10_000).float())
         _, directions = torch.linalg.eigh(embeddings.T.cov())
         self.register_buffer("centre", embeddings.mean(0))
@@ -114,18 +122,22 @@ class EmbedderTask(Task):
         pixels, embeddings, hinted, *their_maps = batch
         features, maps = self.network.trace(pixels)
         features, targets = functional.normalize(features.float()), self._targets(embeddings)
-        triples = zip(self.hints, self.network.preset.hinted, their_maps, strict=True)
-        errors = torch.stack([hint(maps[stage], theirs) for hint, stage, theirs in triples]).mean(0)
-        hints = (errors * hinted).sum() / hinted.sum().clamp(min=1)
-        losses = {"cosine": 1 - (features * targets).sum(1).mean(), "hints": hints * self.hint_weight * (1 - progress)}
+        losses = {"cosine": 1 - (features * targets).sum(1).mean()}
+        if self.hint_weight:
+            triples = zip(self.hints, self.network.preset.hinted, their_maps, strict=True)
+            errors = torch.stack([hint(maps[stage], theirs) for hint, stage, theirs in triples]).mean(0)
+            losses["hints"] = self.hint_weight * (1 - progress) * (errors * hinted).sum() / hinted.sum().clamp(min=1)
         if self.stranger_weight:
             losses["strangers"] = self.stranger_weight * self._nearest_strangers(features, targets).mean()
         return losses
 
     def _nearest_strangers(self, features: Tensor, targets: Tensor) -> Tensor:
-        """A soft maximum of each face's likeness to other people, which is where false matches come from."""
+        """A soft maximum of each face's likeness to other people, which is where false matches come from.
+
+        They are the teacher's faces and the rest of the batch, where two masks or two blurs can draw together.
+        """
         if not len(self.strangers):  # Not before now, since a checkpoint may have replaced the space.
             self.strangers = self._targets(self._their_strangers.to(features.device))
-        same_person = targets @ self.strangers.T > _SAME_PERSON
-        scores = (features @ self.strangers.T).float().masked_fill(same_person, -1)
+        same_person = targets @ torch.cat([self.strangers, targets]).T > _SAME_PERSON
+        scores = torch.cat([features @ self.strangers.T, features @ features.T], 1).float().masked_fill(same_person, -1)
         return (scores * _SHARPNESS).logsumexp(1) / _SHARPNESS

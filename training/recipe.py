@@ -42,6 +42,7 @@ class Recipe:
     flat_share: float = 0.3  # Of the run. After it, the rates fall linearly to 0.
     hint_weight: float = 1.5  # Falls linearly to 0 over the run. Not for the detector.
     stranger_weight: float = 0  # How hard distillation pushes each face from its nearest strangers.
+    frozen_stages: int = 0  # Of an embedder's four. They keep `--start`'s weights, and need no backward pass.
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -54,6 +55,8 @@ class Recipe:
                 raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
         if self.network == "detector" and self.loss != "distil":
             raise ArgumentError('the detector\'s loss must be "distil"')
+        if self.frozen_stages > (0 if self.network == "detector" else 4):
+            raise ArgumentError("frozen_stages must be at most 4, and 0 for the detector")
         if not (self.steps or self.epochs):
             raise ArgumentError("steps or epochs must be above 0")
         if not self.cpu_shards or self.batch % self.cpu_shards or self.batch < 2 * self.cpu_shards:

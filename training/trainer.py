@@ -70,7 +70,11 @@ class Trainer:
         steps = recipe.steps or math.ceil(recipe.epochs * self.samples.epoch_size / recipe.batch)
         self.recipe, self.folder, self.step = dataclasses.replace(recipe, steps=steps), folder, 0
         self.task = task.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.weights = dict(self.task.named_parameters())
+        if recipe.frozen_stages:
+            if not start and not (folder / CHECKPOINT).exists():
+                raise ArgumentError("frozen_stages needs trained weights to keep. Add --start with a checkpoint.")
+            task.get_submodule("network.stages")[: recipe.frozen_stages].requires_grad_(False)  # type: ignore[index]
+        self.weights = {name: weight for name, weight in self.task.named_parameters() if weight.requires_grad}
         self.optimisers = _optimisers(recipe, self.weights, self.workers)
         if (folder / CHECKPOINT).exists():
             self._restore(folder / CHECKPOINT, resume=True)

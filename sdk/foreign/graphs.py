@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from sdk.cells import STRIDES
 from sdk.errors import ModelError
+from sdk.foreign.integer import to_integers
 
 _OLDEST_OPSET = 13  # The first with per-channel quantisation.
 _LUMA = np.array([[0.114], [0.587], [0.299]], np.float32)
@@ -51,6 +52,11 @@ def arcface(path: Path) -> onnx.ModelProto:
     _read_pixels(model, [112, 112], steps)
     _split_prelus(graph)
     return _finish(model, graph.output[0].name, 2)
+
+
+def sface_in_integers(path: Path) -> onnx.ModelProto | None:
+    graph = _load(path).graph
+    return to_integers(graph, _constants(graph))
 
 
 def reading_bgr(graph: bytes) -> onnx.ModelProto:

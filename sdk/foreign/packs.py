@@ -20,7 +20,7 @@ from sdk.templates import unit
 from sdk.thresholds import Thresholds
 
 # YuNet's scores top out near 0.95, lower than our detector's.
-_YUNET = DetectorSpec({}, smallest_face=16, largest_face=200, min_score=0.6, subject_score=0.8)
+_YUNET = DetectorSpec({}, smallest_face=16, largest_face=200, min_score=0.6, subject_score=0.8, trusted_score=0.9)
 _SIDE = 112
 
 
@@ -51,9 +51,14 @@ def write_sface(folder: Path, embedder: Path, detector: Path, name: str = "sface
     """OpenCV's YuNet and SFace, with our thresholds for them."""
     manifest = write_arcface(folder, embedder, detector, name, "Apache-2.0; the detector is MIT")
     facts = json.loads(SFACE_FACTS.read_bytes())
-    found, expected = Check(Pack(folder), "embedder").expected[0][0], np.array(facts["sample_embedding"])
+    check = Check(Pack(folder), "embedder")
+    found, expected = check.expected[0][0], np.array(facts["sample_embedding"])
     if found.shape != expected.shape or unit(found) @ unit(expected) < 0.9:
         raise ModelError(f"'{embedder}' is not SFace 2021dec, so its thresholds would be wrong. Use `import arcface`.")
+    if graph := graphs.sface_in_integers(embedder):
+        data = graph.SerializeToString()
+        if check(OnnxRuntime(data)).passed:
+            manifest.embedder.files["integer"] = write_graph(folder, "embedder", "integer", data)
     dataclasses.replace(manifest, thresholds=Thresholds(**facts["thresholds"])).write(folder)
 
 

@@ -1,0 +1,85 @@
+"""What the spectrum of the middle of a face says of its focus and of camera shake."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+SHAKE_WEIGHTS = Path(__file__).with_name("shake.npz")  # From `deepvisage-train shake`.
+_PATCH, _PATCH_CENTRE = 64, 0.6  # Brows to mouth: the side in pixels, and the centre as a share of the crop's height.
+_COARSE, _FINE, _GRAIN = (3.5, 6), (8, 13), (18, 26)  # In cycles across the patch.
+_GRAIN_MARGIN = 3  # Alignment smooths the grain, and its estimate is noisy.
+_RINGS, _SECTORS = (2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 29), 16
+
+
+def power(crop: np.ndarray) -> np.ndarray:
+    """Half of the power spectrum, flattened. The other half mirrors it."""
+    top, left = _PATCH_CENTRE * len(crop) - _PATCH / 2, (crop.shape[1] - _PATCH) / 2
+    patch = crop[int(top) :, int(left) :][:_PATCH, :_PATCH]
+    if patch.ndim == 3:
+        patch = cv2.cvtColor(patch, cv2.COLOR_BGR2GRAY)
+    spectrum = cv2.dft((patch - np.float32(cv2.mean(patch)[0])) * _WINDOW, flags=cv2.DFT_COMPLEX_OUTPUT)
+    squares = np.square(spectrum[: _PATCH // 2]).ravel()
+    powers: np.ndarray = squares[::2] + squares[1::2]
+    return powers
+
+
+def sharpness(powers: np.ndarray) -> float:
+    """Fine detail against coarse shading, along the direction where it is weakest.
+
+    A ratio ignores exposure, and grain is measured and taken off.
+    """
+    grain, *bands = (_BANDS @ powers).tolist()
+    fine, coarse = bands[::2], bands[1::2]
+    typical = sum(coarse) / len(coarse)
+    ratios = ((f - _GRAIN_MARGIN * grain) / (max(c, typical) + 1) for f, c in zip(fine, coarse, strict=True))
+    return math.sqrt(max(min(ratios), 0))
+
+
+def is_shaken(powers: np.ndarray) -> bool:
+    """A shake wipes out one direction's shading along with its detail, so the ratio can miss it.
+
+    So can a broad smile or a fringe, nearly. A small network tells them apart.
+    """
+    first, first_bias, second, limit = _shake_weights()
+    return bool(np.maximum(first @ polar(powers) + first_bias, 0) @ second > limit)
+
+
+def polar(powers: np.ndarray) -> np.ndarray:
+    """The log power in each ring and sector, less that of the whole."""
+    logs = np.log(np.bincount(_CELLS, powers)[1:] + 1, dtype=np.float32)
+    levels: np.ndarray = logs - logs.sum() / len(logs)
+    return levels
+
+
+@cache
+def _shake_weights() -> list[np.ndarray]:
+    with np.load(SHAKE_WEIGHTS) as file:
+        return list(file.values())
+
+
+def _bands() -> np.ndarray:
+    """Weights that average the powers: over the grain's band, then each direction's fine and coarse."""
+    rows = [(_GRAIN[0] <= _CYCLES) & (_GRAIN[1] >= _CYCLES)]
+    for direction in np.arange(4) * np.pi / 4:
+        sector = np.cos(2 * (_ANGLES - direction)) > 0.5
+        rows += [sector & (low <= _CYCLES) & (high >= _CYCLES) for low, high in (_FINE, _COARSE)]
+    weights = np.array(rows, np.float32)
+    averages: np.ndarray = weights / weights.sum(axis=1, keepdims=True)
+    return averages
+
+
+def _cells() -> np.ndarray:
+    """A number for each frequency's ring and sector; 0 outside the rings."""
+    rings, sectors = np.digitize(_CYCLES, _RINGS), np.rint(_ANGLES / np.pi * _SECTORS) % _SECTORS
+    return np.unique((rings * _SECTORS + sectors) * (rings % len(_RINGS) > 0), return_inverse=True)[1]
+
+
+_FREQUENCIES = (np.fft.fftfreq(_PATCH, 1 / _PATCH) + 1j * np.arange(_PATCH // 2)[:, None]).ravel()
+_CYCLES, _ANGLES = np.abs(_FREQUENCIES), np.angle(_FREQUENCIES)
+_BANDS, _CELLS = _bands(), _cells()
+_WINDOW = np.sqrt(np.outer(*[np.hanning(_PATCH + 2)[1:-1]] * 2)).astype(np.float32)
