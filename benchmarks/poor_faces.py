@@ -18,6 +18,7 @@ from sdk.images import open_picture
 from sdk.pack import DEFAULT_MODEL, Pack
 from sdk.parallel import Workers
 from sdk.quality import QualityLimits
+from training import augment
 
 
 def shrink(image: np.ndarray, factor: float) -> np.ndarray:
@@ -33,11 +34,26 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def shake(image: np.ndarray, length: float) -> np.ndarray:
-    return cv2.blur(image, (int(length), 1))
+    return augment.shake(image, _random(image), length)
+
+
+def shade(image: np.ndarray, _: float) -> np.ndarray:
+    return augment.shade(image, _random(image))
+
+
+def wear(image: np.ndarray, _: float, item: str) -> np.ndarray:
+    faces = sdk.detect(image)
+    middle = np.array(image.shape[::-1]) / 2
+    face = min(faces, key=lambda face: np.abs(face.centre - middle).sum(), default=None)
+    return augment.wear(image, face.landmarks, item, _random(image)) if face else image
+
+
+def _random(image: np.ndarray) -> np.random.Generator:
+    return np.random.default_rng(int(image.sum()))
 
 
 def grain(image: np.ndarray, sigma: float) -> np.ndarray:
-    noise = np.random.default_rng(int(image.sum())).standard_normal(image.shape, np.float32)
+    noise = _random(image).standard_normal(image.shape, np.float32)
     return (blur(image, sigma) + 5 * noise).clip(0, 255).astype(np.uint8)
 
 
@@ -46,8 +62,10 @@ DEGRADATIONS: dict[str, tuple[Callable[[np.ndarray, float], np.ndarray], tuple[f
     "blurred": (blur, (1.5, 2, 2.5, 3, 4, 6)),
     "enlarged": (enlarge, (4, 6, 8)),
     "pixelated": (functools.partial(enlarge, interpolation=cv2.INTER_NEAREST), (4, 6, 8)),
-    "shaken": (shake, (9, 15, 21)),
+    "shaken": (shake, (5, 7, 9, 15, 21)),
     "blurred-grainy": (grain, (3, 5)),
+    "shaded": (shade, (1,)),
+    **{item: (functools.partial(wear, item=item), (1,)) for item in ("mask", "sunglasses")},
 }
 
 

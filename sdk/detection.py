@@ -14,12 +14,13 @@ from sdk import cells
 from sdk.alignment import Similarity, warp
 from sdk.backends.base import Backend
 from sdk.errors import ArgumentError
-from sdk.faces import Face
+from sdk.faces import Face, is_bystander
 from sdk.images import Picture
 from sdk.pack import DetectorSpec
 
 SMALLEST_MIN_FACE = 8
-_DEFAULT_FACES_ACROSS = 10  # By default, the smallest face is this share of the shorter side.
+# By default, this many of the smallest faces fit across the shorter side. A small picture's tenth is too tiny to judge.
+_FACES_ACROSS, _FACES_ACROSS_SMALL, _SMALL_PICTURE = 10, 8, 256
 _SIZE_OF_HEIGHT = 0.85  # Callers measure a face by its height; the network by the mean of its sides.
 _CLOSER, _FARTHER = 4, 0.5
 _PYRAMID_STEP = 6
@@ -37,16 +38,23 @@ class Detector:
         self._spec, self._backend = spec, backend
 
     def detect(
-        self, picture: Picture, min_face: float | None = None, persist: bool = True, known: Sequence[Face] = ()
+        self,
+        picture: Picture,
+        min_face: float | None = None,
+        persist: bool = True,
+        known: Sequence[Face] = (),
+        rule: str | None = None,
     ) -> list[Face]:
         """The picture's faces, largest first, but for any that are where a `known` one is.
 
-        `persist` looks farther and closer if there is no clear face.
+        `persist` looks farther and closer if there is no clear face. With the `rule` that will choose a subject,
+        faces that cannot sway the choice may be left out.
         """
         shorter = min(picture.width, picture.height)
         if min_face is None:
-            scale = min(self._spec.smallest_face * _DEFAULT_FACES_ACROSS / shorter, 1)
-            rows = self._find(picture, scale, known)
+            across = _FACES_ACROSS if shorter > _SMALL_PICTURE else _FACES_ACROSS_SMALL
+            scale = min(self._spec.smallest_face * across / shorter, 1)
+            rows = self._find(picture, scale, known, rule)
             sure = self._spec.subject_score
             for retry in (scale * _FARTHER, min(scale * _CLOSER, 1)):
                 if persist and retry != scale and not (len(rows) and rows[0, 0] >= sure):
@@ -77,10 +85,13 @@ class Detector:
         found = None if row is None or row[0] < self._spec.min_score else _face(row, picture)
         return found if found and found.area > 0 else None
 
-    def _find(self, picture: Picture, scale: float, known: Sequence[Face]) -> np.ndarray:
-        rows = []
+    def _find(self, picture: Picture, scale: float, known: Sequence[Face], rule: str | None = None) -> np.ndarray:
+        rows: list[np.ndarray] = []
         for row in self._scan(picture, scale):
             if known and max(map(_face(row, picture).overlap, known)) >= _SAME_PLACE:
+                continue
+            clear = _face(rows[0], picture) if rows and rows[0][0] >= self._spec.subject_score else None
+            if rule and clear and is_bystander(_face(row, picture), clear, rule, picture):
                 continue
             plain = _size(row) * scale >= _TRUSTED_FACE and abs(_tilt(row)) <= _TRUSTED_TILT
             if plain and row[0] >= self._spec.trusted_score:

@@ -68,8 +68,7 @@ def choose(faces: list[Face], rule: str, picture: Picture, min_confidence: float
             "for a tiny one, set min_face=."
         )
     if rule == "center":
-        middle = picture.width / 2, picture.height / 2
-        return min(sure, key=lambda face: math.dist(face.centre, middle))
+        return min(sure, key=lambda face: _off_centre(face, picture))
     rivals = (face for face in faces if face is not sure[0] and face.confidence >= _RIVAL_CONFIDENCE)
     if rule == "dominant" and any(sure[0].area < _DOMINANT_AREA_RATIO * rival.area for rival in rivals):
         raise AmbiguousFaceError(
@@ -77,3 +76,16 @@ def choose(faces: list[Face], rule: str, picture: Picture, min_confidence: float
             'Choose one with face="largest", face="center" or a Face from detect().'
         )
     return sure[0]
+
+
+def is_bystander(rough: Face, clear: Face, rule: str, picture: Picture) -> bool:
+    """Whether `rough` could be neither the subject nor a rival beside `clear`, even once its box is corrected."""
+    if rough.overlap(clear) > 0.2:
+        return False
+    if rule == "center":
+        return _off_centre(rough, picture) > _off_centre(clear, picture) + math.sqrt(rough.area) / 2
+    return 2 * _DOMINANT_AREA_RATIO * rough.area < clear.area
+
+
+def _off_centre(face: Face, picture: Picture) -> float:
+    return math.dist(face.centre, (picture.width / 2, picture.height / 2))

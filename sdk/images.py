@@ -63,7 +63,7 @@ class _Jpeg(Picture):
 
     def __init__(self, name: str, image: JpegImagePlugin.JpegImageFile, file: BinaryIO, channels: Channels) -> None:
         self.name = name
-        self._channels = channels
+        self._channels, self._decoding_again = channels, threading.Lock()
         self._orientation = _orientation(image)
         self.width, self.height = image.size[::-1] if self._orientation >= 5 else image.size
         self._decode(image, _FIRST_DECODE_SIDE / min(image.size))
@@ -72,10 +72,11 @@ class _Jpeg(Picture):
             self._data = file.read()
 
     def pixels(self, scale: float = 1.0) -> np.ndarray:
-        if self._scale < min(scale, 1):
-            with _decoding(self.name):
-                self._decode(_identify(io.BytesIO(self._data), self.name), scale)
-        return self._pixels
+        with self._decoding_again:  # A tracker reads one frame from two threads.
+            if self._scale < min(scale, 1):
+                with _decoding(self.name):
+                    self._decode(_identify(io.BytesIO(self._data), self.name), scale)
+            return self._pixels
 
     def _decode(self, image: Image.Image, scale: float) -> None:
         width, height = image.size

@@ -29,7 +29,8 @@ MANIFEST = "manifest.json"
 DEFAULT_MODEL = "deepvisage-edge"
 BUNDLED = Path(__file__).resolve().parent / "packs"
 PARTS = ("detector", "embedder")
-_CPU_PRECISIONS = ("integer", "int8", "fp32")  # Best first. The first has ONNX's integer nodes, which a GPU cannot run.
+# Best first. "integer" has nodes that only a CPU runs, and comes with the float graph that says what it means.
+_CPU_PRECISIONS = ("integer", "int8", "fp32")
 
 Mirror: TypeAlias = Literal["sum", "max"] | None
 Files = dict[str, dict[str, str]]  # For each precision or stage, a "path" and its "sha256".

@@ -120,7 +120,8 @@ class Pipeline:
     def _locate(self, source: Source, picture: Picture, request: Request) -> _Located:
         choice = request.face
         if isinstance(choice, str) and choice != "aligned":
-            face = choose(self.detect(picture, request.min_face), choice, picture, self.manifest.detector.subject_score)
+            faces = self.detector.detect(picture, request.min_face or self._min_face, rule=choice)
+            face = choose(faces, choice, picture, self.manifest.detector.subject_score)
         else:
             landmarks = choice.landmarks if isinstance(choice, Face) else self.embedder.aligned_landmarks(picture)
             seen = self.detector.confirm(picture, landmarks)

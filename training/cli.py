@@ -70,19 +70,20 @@ def shake(args: argparse.Namespace) -> Outcome:
     """Train the check for camera shake, on the crops of prepared folders."""
     from training.shake import write_shake_weights
 
-    found = write_shake_weights(args.prepared, args.out, args.count, args.refused)
+    found = write_shake_weights(args.prepared, args.out, args.count)
     return Outcome(f"{args.out}: finds {found:.1%} of its shaken examples", {"found": found})
 
 
 def mine(args: argparse.Namespace) -> Outcome:
-    """Collect a detector's mistakes in a prepared folder, to train against them."""
+    """Collect a detector's mistakes in a prepared folder, or its profiles, to train against them."""
     from sdk import Recognizer
     from training.labels import Labels
-    from training.mining import find_mistakes
+    from training.mining import find_mistakes, find_profiles
 
-    mistakes = find_mistakes(Labels.load(args.prepared), Recognizer(args.model, "cpu"))
-    mistakes.save(args.out)
-    return Outcome(f"{args.out}: {len(mistakes.paths)} images with mistakes", {"images": len(mistakes.paths)})
+    labels = Labels.load(args.prepared)
+    hard = find_profiles(labels) if args.profiles else find_mistakes(labels, Recognizer(args.model, "cpu"))
+    hard.save(args.out)
+    return Outcome(f"{args.out}: {len(hard.paths)} images", {"images": len(hard.paths)})
 
 
 def train(args: argparse.Namespace) -> Outcome:
@@ -146,13 +147,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     parser = command.add("shake", shake, extra="train")
     parser.add_argument("prepared", type=Path, nargs="+", help="the first should hold steady photos")
-    parser.add_argument("--refused", type=float, default=2e-4, help="share of the first folder's faces to refuse")
     parser.add_argument("--count", type=positive, default=200_000)
     parser.add_argument("--out", type=Path, required=True, help="the SDK reads sdk/shake.npz")
 
     parser = command.add("mine", mine, extra="train")
     parser.add_argument("prepared", type=Path)
-    parser.add_argument("--model", required=True, help="the pack whose detector is examined")
+    kind = parser.add_mutually_exclusive_group(required=True)
+    kind.add_argument("--model", help="the pack whose detector is examined")
+    kind.add_argument("--profiles", action="store_true")
     parser.add_argument("--out", type=Path, required=True)
 
     parser = command.add("run", train, extra="train")

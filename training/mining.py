@@ -9,9 +9,11 @@ from sdk import Recognizer, cells
 from sdk.errors import ArgumentError
 from sdk.parallel import Workers
 from training.labels import SURE, Labels
+from training.turns import yaw_of
 
 _SAME_FACE = 0.3  # Intersection over union.
 _EASY = 0.9
+_PROFILE = 48  # Degrees.
 
 
 def find_mistakes(labels: Labels, recognizer: Recognizer) -> Labels:
@@ -28,6 +30,20 @@ def find_mistakes(labels: Labels, recognizer: Recognizer) -> Labels:
     if not focus:
         raise ArgumentError("The detector makes no mistakes on these images. Mine a larger folder.")
     return Labels([labels.paths[k] for k in focus], [labels.faces[k] for k in focus], list(focus.values()))
+
+
+def find_profiles(labels: Labels) -> Labels:
+    """The images with a profile, with those in focus. The teacher scores profiles low, so theirs are raised."""
+    paths, faces, focus = [], [], []
+    for path, rows in zip(labels.paths, labels.faces, strict=True):
+        turned = np.array([row[0] >= SURE and abs(yaw_of(row[5:].reshape(5, 2))) > _PROFILE for row in rows], bool)
+        if turned.any():
+            paths.append(path)
+            faces.append(np.c_[np.where(turned, _EASY, rows[:, 0]), rows[:, 1:]].astype(np.float32))
+            focus.append(rows[turned, 1:5].tolist())
+    if not paths:
+        raise ArgumentError("These images hold no profiles. Mine a larger folder.")
+    return Labels(paths, faces, focus)
 
 
 def _among(box: np.ndarray, boxes: np.ndarray) -> bool:

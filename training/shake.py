@@ -17,10 +17,11 @@ from training import augment, crops
 _HARMLESS, _HARMFUL = (1, 4), (8, 26)  # A shake's length, in the crop's pixels.
 _HIDDEN, _BATCH, _EPOCHS = 48, 256, 12
 _STEADY_WEIGHT = 10  # Most faces are steady, and refusing one is the greater fault.
+_DOUBTED, _MARGIN = 2e-4, 1.5  # The limit lies this far, in log odds, past that share of steady faces.
 
 
-def write_shake_weights(folders: Sequence[Path], out: Path, count: int, refused: float) -> float:
-    """Refuses the share `refused` of the first folder's faces as they are. Returns the share of shakes found."""
+def write_shake_weights(folders: Sequence[Path], out: Path, count: int) -> float:
+    """The first folder's faces, as they are, set the limit. Returns the share of shakes found."""
     sets = [arrays["crops"] for arrays in crops.read_crops(folders, crops.ARRAYS[:2])]
     rng = np.random.default_rng(0)
     shaken = torch.arange(count) % 2.0
@@ -43,7 +44,7 @@ def write_shake_weights(folders: Sequence[Path], out: Path, count: int, refused:
 
     network.requires_grad_(False)
     steady = _levels([spectrum.polar(spectrum.power(crop)) for crop in sets[0]])
-    limit = network((steady - mean) / deviation).quantile(1 - refused)
+    limit = network((steady - mean) / deviation).quantile(1 - _DOUBTED) + _MARGIN
     matrix = first.weight / deviation
     with open(out, "wb") as file:
         np.savez(file, matrix, first.bias - matrix @ mean, second.weight[0], limit - second.bias[0])

@@ -20,6 +20,7 @@ from training.teachers import TEACHER_SIZE, TEACHER_TEMPLATE
 
 # The head is measured in the crop's pixels: x from the midline, y as in the crop, z forwards from the eyes.
 _MARGIN, _SIDE = 40, 192  # A canvas with room for the hair and ears.
+_MIDLINE = (_SIDE - 1) / 2
 _ROWS = np.arange(_SIDE, dtype=np.float32) - _MARGIN
 _HALF_WIDTH = np.interp(_ROWS, [-12, 0, 25, 65, 90, 105, 116, 122], [20, 33, 40, 41, 36, 28, 22, 26])
 _FRONT = np.interp(_ROWS, [-12, 5, 25, 42, 52, 75, 90, 101, 110, 115, 121], [-25, -6, 3, 6, 3, 4, 8, 4, 5, 0, -22])
@@ -36,7 +37,7 @@ def write_turns(folders: Sequence[Path], out: Path, count: int, seed: int = 0) -
     crops.check_vacant(out)
     faces = [item for folder in folders for item in crops.sure_faces(folder)]
     embeddings = np.concatenate([arrays["embeddings"] for arrays in crops.read_crops(folders, crops.ARRAYS[:2])])
-    odds = np.array([4 + abs(_yaw(rows[0, 5:].reshape(5, 2))) for _, rows in faces])
+    odds = np.array([4 + abs(yaw_of(rows[0, 5:].reshape(5, 2))) for _, rows in faces])
     chosen = np.random.default_rng(seed).choice(len(faces), count, p=odds / odds.sum())
 
     def make(number: int) -> np.ndarray:
@@ -52,19 +53,19 @@ def write_turns(folders: Sequence[Path], out: Path, count: int, seed: int = 0) -
 
 def turn(picture: Picture, landmarks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The teacher's crop of this face, turned further the way it looks, and mirrored if that is to the left."""
-    yaw = _yaw(landmarks)
+    yaw = yaw_of(landmarks)
     if abs(yaw) > _GIVEN_YAWS[-1]:  # A real profile.
         return warp(picture, Similarity.fit(landmarks, TEACHER_TEMPLATE), TEACHER_SIZE)
     given = min(_GIVEN_YAWS, key=lambda known: abs(known - abs(yaw)))
     made = int(rng.choice([known for known in _MADE_YAWS if known <= given + _MOST_ADDED]))
-    seen = _project(given if yaw >= 0 else -given) + (_SIDE / 2 - 0.5, _MARGIN)
+    seen = _project(given if yaw >= 0 else -given)
     canvas = warp(picture, Similarity.fit(landmarks, seen), (_SIDE, _SIDE))
     canvas = canvas if yaw >= 0 else cv2.flip(canvas, 1)
     sources = _sources(given, made, float(rng.choice(_ZOOMS)))
     return cv2.remap(canvas, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _yaw(landmarks: np.ndarray) -> float:
+def yaw_of(landmarks: np.ndarray) -> float:
     """In degrees, positive towards the picture's right."""
     points = Similarity.fit(landmarks, TEACHER_TEMPLATE).apply(landmarks)
     eyes, mouth = points[:2].mean(axis=0), points[3:].mean(axis=0)
@@ -78,14 +79,15 @@ def _across(x: np.ndarray, z: np.ndarray, yaw: int) -> np.ndarray:
 
 
 def _project(yaw: int) -> np.ndarray:
+    """The landmarks on the canvas."""
     x, y = TEACHER_TEMPLATE.T
-    return np.c_[_across(x - TEACHER_SIZE[0] / 2, _LANDMARK_DEPTHS, yaw), y].astype(np.float32)
+    return np.c_[_across(x - TEACHER_SIZE[0] / 2, _LANDMARK_DEPTHS, yaw) + _MIDLINE, y + _MARGIN].astype(np.float32)
 
 
 @cache
 def _sources(given: int, made: int, zoom: float) -> np.ndarray:
     """For each pixel of the turned crop, its place on the canvas."""
-    columns = np.arange(_SIDE) - (_SIDE / 2 - 0.5)
+    columns = np.arange(_SIDE) - _MIDLINE
     share = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 400))
     rows = []
     for y, half_width, front, nose in zip(_ROWS, _HALF_WIDTH, _FRONT, _NOSE, strict=True):
@@ -98,9 +100,9 @@ def _sources(given: int, made: int, zoom: float) -> np.ndarray:
         before, after = (
             np.r_[side[0] - _SIDE, side[visible], side.max() + 1, side.max() + _SIDE] for side in (before, after)
         )
-        rows.append(np.interp(columns, after, before) + (_SIDE / 2 - 0.5))
+        rows.append(np.interp(columns, after, before) + _MIDLINE)
     grid = np.dstack([rows, np.broadcast_to(_ROWS[:, None] + _MARGIN, (_SIDE, _SIDE))]).astype(np.float32)
     template = TEACHER_TEMPLATE + (zoom - 1) * (TEACHER_TEMPLATE - TEACHER_TEMPLATE.mean(axis=0))
-    a, b = Similarity.fit(_project(made) + (_SIDE / 2 - 0.5, _MARGIN), template)
+    a, b = Similarity.fit(_project(made), template)
     matrix = np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]])
     return cv2.warpAffine(grid, matrix, TEACHER_SIZE, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)

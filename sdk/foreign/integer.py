@@ -27,7 +27,7 @@ def to_integers(source: onnx.GraphProto, constants: dict[str, onnx.TensorProto])
     if [node.op_type for node in nodes] != _START + _UNIT * units + _END:
         return None
     layers = iter(_Layer(node, constants) for node in nodes)
-    (centre,), (gain,) = (next(layers).arrays[0].ravel() for _ in _START)
+    (centre,), (gain,) = (next(layers).arrays[0].ravel().tolist() for _ in _START)
     chain = _Chain(centre, gain)
     for _ in range(units):
         chain.add_unit(next(layers), next(layers), next(layers))

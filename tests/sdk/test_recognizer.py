@@ -16,6 +16,7 @@ from sdk.alignment import Similarity, warp
 from sdk.evaluation import scoring
 from sdk.faces import choose
 from sdk.images import open_picture
+from training import augment
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +114,42 @@ def test_poor_faces(portrait):
     for image in (blurred, grainy, cv2.blur(portrait, (25, 1)), cv2.blur(portrait, (1, 25))):
         with pytest.raises(sdk.PoorFaceError, match="too blurred"):
             sdk.embed(image)
+
+
+def test_a_shake_is_found_in_any_direction_and_steady_faces_pass(orl_people):
+    rng = np.random.default_rng(0)
+    images = [cv2.imread(str(path)) for paths in orl_people for path in paths[:2]]
+    assert not any(isinstance(result, sdk.Error) for result in sdk.embed_many(images))
+    shaken = [augment.shake(image, rng, rng.uniform(11, 20)) for image in images]
+    assert all(isinstance(result, sdk.Error) for result in sdk.embed_many(shaken))
+
+
+@pytest.mark.parametrize("item", ["mask", "sunglasses"])
+def test_strangers_who_wear_the_same_do_not_match(orl, item):
+    paths, rng = sorted(orl.rglob("*.png"))[::2], np.random.default_rng(0)
+    images = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in paths]
+    worn = [augment.wear(image, sdk.detect(image)[0].landmarks, item, rng) for image in images]
+    roc = scoring.Roc.within(scoring.stack(sdk.embed_many(worn), 192), np.array([path.parent.name for path in paths]))
+    assert roc.rates(sdk.Recognizer().threshold())[1] <= 5e-4
+
+
+@pytest.mark.parametrize("rule", ["dominant", "largest", "center"])
+def test_passing_over_bystanders_never_changes_the_choice(orl_people, rule):
+    rng, recognizer = np.random.default_rng(0), sdk.Recognizer()
+
+    def choice(picture, **options):
+        try:
+            return choose(recognizer.pipeline.detector.detect(picture, **options), rule, picture, 0.88).box
+        except sdk.AmbiguousFaceError:
+            return None
+
+    for _ in range(25):
+        frame = np.full((400, 600), 70, np.uint8)
+        for k in rng.choice(len(orl_people), 3):
+            face = cv2.resize(cv2.imread(str(orl_people[k][0]), 0), None, fx=(zoom := rng.uniform(0.5, 2)), fy=zoom)
+            top, left = rng.integers(np.subtract(frame.shape, face.shape))
+            frame[top : top + face.shape[0], left : left + face.shape[1]] = face
+        assert choice(open_picture(frame), rule=rule) == choice(open_picture(frame))
 
 
 @pytest.mark.parametrize("degrade", ["shrink", "blur"])

@@ -12,7 +12,8 @@ from torch import nn
 import sdk
 from sdk.folders import list_images
 from sdk.pack import DEFAULT_MODEL, Pack
-from training import blends, crops, labels
+from sdk.spectrum import SHAKE_WEIGHTS
+from training import blends, crops, labels, turns
 from training.checkpoint import Checkpoint
 from training.cli import main
 from training.detector_task import DetectorSamples
@@ -144,6 +145,46 @@ def test_blends_are_new_people_to_train_on(prepared, teach, tmp_path):
     assert np.mean([len(sdk.detect(crop)) == 1 for crop in blended["crops"]]) > 0.9
     assert train(tmp_path / "alone", tmp_path / "blends", "edge", 1) == 2
     assert train(tmp_path / "mixed", prepared, "edge", 1, "--data", prepared, tmp_path / "blends") == 0
+
+
+def test_turns_are_profiles_of_the_same_people(prepared, teach, tmp_path):
+    assert main(["turn", str(prepared), "--count", "40", "--out", str(tmp_path / "turns")]) == 0
+    real, turned = crops.read_crops([prepared, tmp_path / "turns"])
+    yaws = [turns.yaw_of(faces[0].landmarks) for crop in turned["crops"] if (faces := sdk.detect(crop))]
+    assert len(yaws) > 30 and np.median(yaws) > 30
+    seen = teach(turned["crops"][..., None].repeat(3, axis=3))[0]
+    assert np.median((seen * turned["embeddings"]).sum(axis=1)) > 0.35 > np.median(seen @ real["embeddings"].T)
+    assert main(["turn", str(prepared), "--count", "1", "--out", str(tmp_path / "turns")]) == 2
+
+
+def test_pooling_draws_a_persons_targets_together_but_not_a_misfiled_one(prepared, tmp_path):
+    folder = Path(shutil.copytree(prepared, tmp_path / "pooled"))
+    before = np.load(folder / "embeddings.npy")
+    before[0] *= -1
+    np.save(folder / "embeddings.npy", before)
+    crops.pool_by_person(folder)
+    after = np.load(folder / "embeddings.npy")
+    assert after[0] == pytest.approx(before[0] / np.linalg.norm(before[0]), abs=1e-3)
+    assert 1 - after[1] @ after[2] < 0.3 * (1 - before[1] @ before[2]) and after[1] @ after[-1] < 0.4
+
+
+def test_the_shake_check_learns(prepared, tmp_path, capsys):
+    assert main(["shake", str(prepared), "--count", "2000", "--out", str(tmp_path / "shake.npz"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["found"] > 0.9
+    with np.load(tmp_path / "shake.npz") as made, np.load(SHAKE_WEIGHTS) as bundled:
+        assert [array.shape for array in made.values()] == [array.shape for array in bundled.values()]
+
+
+def test_frozen_stages_keep_their_weights_and_resume(prepared, tmp_path):
+    train(tmp_path / "first", prepared, "edge", 1)
+    recipe, start = Recipe("edge", 2, batch=8, frozen_stages=2, hint_weight=0), tmp_path / "first" / CHECKPOINT
+    with pytest.raises(sdk.ArgumentError, match="--start"):
+        Trainer(recipe, [Source(prepared)], tmp_path, "cpu")
+    Trainer(recipe, [Source(prepared)], tmp_path, "cpu", start).run(until=1)
+    Trainer(recipe, [Source(prepared)], tmp_path, "cpu").run()
+    before, after = (Checkpoint.load(path).network().stages for path in (start, tmp_path / CHECKPOINT))
+    same = [a[0].conv.weight.equal(b[0].conv.weight) for a, b in zip(before, after, strict=True)]
+    assert same == [True, True, False, False]
 
 
 def test_labels_follow_the_augmentation(prepared):
