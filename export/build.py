@@ -19,7 +19,7 @@ from training.teachers import CROP_SIZE, CROP_TEMPLATE
 
 # Measured on the validation people by benchmarks/poor_faces.py.
 _QUALITY = QualityLimits(min_size=24, min_sharpness=0.045)
-_DETECTOR = DetectorSpec({}, smallest_face=16, largest_face=200, min_score=0.5, subject_score=0.88)
+_DETECTOR = DetectorSpec({}, smallest_face=16, largest_face=200, min_score=0.55, subject_score=0.8)
 
 
 @dataclass(frozen=True)
