@@ -76,10 +76,13 @@ def _bands() -> np.ndarray:
 def _cells() -> np.ndarray:
     """A number for each frequency's ring and sector; 0 outside the rings."""
     rings, sectors = np.digitize(_CYCLES, _RINGS), np.rint(_ANGLES / np.pi * _SECTORS) % _SECTORS
-    return np.unique((rings * _SECTORS + sectors) * (rings % len(_RINGS) > 0), return_inverse=True)[1]
+    cells = (rings * _SECTORS + sectors.astype(int)) * (rings % len(_RINGS) > 0)
+    numbers: np.ndarray = np.cumsum(np.bincount(cells) > 0) - 1  # Some of the innermost are empty.
+    return numbers.take(cells)
 
 
-_FREQUENCIES = (np.fft.fftfreq(_PATCH, 1 / _PATCH) + 1j * np.arange(_PATCH // 2)[:, None]).ravel()
-_CYCLES, _ANGLES = np.abs(_FREQUENCIES), np.angle(_FREQUENCIES)
+_ACROSS, _DOWN = (axis.ravel() for axis in np.meshgrid(np.fft.fftfreq(_PATCH, 1 / _PATCH), np.arange(_PATCH // 2)))
+# Some lie on a ring's edge. A square root gives those exactly, on every processor.
+_CYCLES, _ANGLES = np.sqrt(_ACROSS**2 + _DOWN**2), np.arctan2(_DOWN, _ACROSS)
 _BANDS, _CELLS = _bands(), _cells()
 _WINDOW = np.sqrt(np.outer(*[np.hanning(_PATCH + 2)[1:-1]] * 2)).astype(np.float32)
