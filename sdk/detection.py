@@ -90,8 +90,8 @@ class Detector:
         for row in self._scan(picture, scale):
             if known and max(map(_face(row, picture).overlap, known)) >= _SAME_PLACE:
                 continue
-            clear = _face(rows[0], picture) if rows and rows[0][0] >= self._spec.subject_score else None
-            if rule and clear and is_bystander(_face(row, picture), clear, rule, picture):
+            settled = bool(rows) and rows[0][0] >= self._spec.subject_score
+            if rule and settled and is_bystander(_face(row, picture), _face(rows[0], picture), rule, picture):
                 continue
             plain = _size(row) * scale >= _TRUSTED_FACE and abs(_tilt(row)) <= _TRUSTED_TILT
             if plain and row[0] >= self._spec.trusted_score:

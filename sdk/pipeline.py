@@ -77,9 +77,14 @@ class Pipeline:
         return source.open(self.manifest.channels)
 
     def detect(
-        self, picture: Picture, min_face: float | None, persist: bool = True, known: Sequence[Face] = ()
+        self,
+        picture: Picture,
+        min_face: float | None,
+        persist: bool = True,
+        known: Sequence[Face] = (),
+        rule: str | None = None,
     ) -> list[Face]:
-        return self.detector.detect(picture, min_face or self._min_face, persist, known)
+        return self.detector.detect(picture, min_face or self._min_face, persist, known, rule)
 
     def fault(self, picture: Picture, face: Face, crop: Crop) -> Error | None:
         """Why a detected face cannot be judged, if it cannot."""
@@ -120,7 +125,7 @@ class Pipeline:
     def _locate(self, source: Source, picture: Picture, request: Request) -> _Located:
         choice = request.face
         if isinstance(choice, str) and choice != "aligned":
-            faces = self.detector.detect(picture, request.min_face or self._min_face, rule=choice)
+            faces = self.detect(picture, request.min_face, rule=choice)
             face = choose(faces, choice, picture, self.manifest.detector.subject_score)
         else:
             landmarks = choice.landmarks if isinstance(choice, Face) else self.embedder.aligned_landmarks(picture)

@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sdk.alignment import Similarity, warp
+from sdk.alignment import Similarity, affine, warp
 from sdk.images import Picture, open_picture
 from sdk.parallel import Workers, batched
 from training import crops
@@ -104,5 +104,5 @@ def _sources(given: int, made: int, zoom: float) -> np.ndarray:
     grid = np.dstack([rows, np.broadcast_to(_ROWS[:, None] + _MARGIN, (_SIDE, _SIDE))]).astype(np.float32)
     template = TEACHER_TEMPLATE + (zoom - 1) * (TEACHER_TEMPLATE - TEACHER_TEMPLATE.mean(axis=0))
     a, b = Similarity.fit(_project(made), template)
-    matrix = np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]])
+    matrix = affine(a, 1j * a, b)
     return cv2.warpAffine(grid, matrix, TEACHER_SIZE, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
