@@ -6,10 +6,14 @@ import copy
 import logging
 import warnings
 
+import numpy as np
+import onnx
 import torch
+from onnxscript import optimizer
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
+from sdk.cells import ROW
 from training.detector import Detector
 from training.layers import BoundedConv
 from training.resnet27 import ResNet27
@@ -17,8 +21,9 @@ from training.teachers import CROP_SIZE
 
 
 def to_float(network: Detector | ResNet27) -> bytes:
-    is_detector = isinstance(network, Detector)
-    return trace(_folded(network), (2, 96, 128, 1) if is_detector else (2, *CROP_SIZE[::-1], 1), is_detector)
+    if isinstance(network, Detector):
+        return _with_constant_reshapes(trace(_folded(network), (2, 96, 128, 1), free_sides=True))
+    return trace(_folded(network), (2, *CROP_SIZE[::-1], 1), free_sides=False)
 
 
 def trace(network: nn.Module, shape: tuple[int, ...], free_sides: bool) -> bytes:
@@ -42,6 +47,20 @@ def trace(network: nn.Module, shape: tuple[int, ...], free_sides: bool) -> bytes
     graph = model.graph
     for item in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         item.ClearField("metadata_props")
+    data: bytes = model.SerializeToString()
+    return data
+
+
+def _with_constant_reshapes(detector: bytes) -> bytes:
+    """The exporter spends a quarter of the nodes on working out each grid's size. To ONNX, 0 means "as it comes"."""
+    model = onnx.load_model_from_string(detector)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([0, -1, ROW], np.int64), "rows_shape"))
+    grids = {node.output[0] for node in model.graph.node if node.op_type == "Transpose"}
+    for node in model.graph.node:
+        if node.op_type == "Reshape" and node.input[0] in grids:
+            node.input[1] = "rows_shape"
+            node.ClearField("attribute")  # "allowzero" would make it a real zero.
+    optimizer.remove_unused_nodes(model)
     data: bytes = model.SerializeToString()
     return data
 

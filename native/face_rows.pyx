@@ -48,10 +48,15 @@ cdef inline float _area(const float* face) noexcept nogil:
     return (face[3] - face[1]) * (face[4] - face[2])
 
 
-def merge_sorted(float[:, ::1] faces):
-    """Merges `faces`, which come best first, into their first rows. Returns how many those are."""
-    _check(faces)
-    cdef Py_ssize_t done = 0, end = faces.shape[0], kept, i, c
+def merge(const float[:, :] rows):
+    """Each best row in turn absorbs those that agree with it, and drops those that merely overlap it."""
+    _check(rows)
+    cdef Py_ssize_t done = 0, end = rows.shape[0], kept, i, c
+    result = np.empty((end, ROW), np.float32)
+    cdef float[:, ::1] faces = result
+    for kept, (_, i) in enumerate(sorted([(-rows[i, 0], i) for i in range(end)])):
+        for c in range(ROW):
+            faces[kept, c] = rows[i, c]
     cdef double total[ROW]
     cdef float shared, weight
     cdef float* best
@@ -77,7 +82,7 @@ def merge_sorted(float[:, ::1] faces):
         for c in range(1, ROW):
             best[c] = total[c] / total[0]
         done, end = done + 1, kept
-    return done
+    return result[:done]
 
 
 def transform(const float[:, :] faces, double complex a, double complex b):

@@ -50,8 +50,7 @@ def encode(faces: np.ndarray, width: int, height: int) -> np.ndarray:
 
 def merge(faces: np.ndarray) -> np.ndarray:
     """One row for each face, best first. Rows that agree with the best are averaged, which steadies landmarks."""
-    faces = faces.take((-faces[:, 0]).argsort(kind="stable"), axis=0).astype(np.float32, copy=False)
-    return faces[: face_rows.merge_sorted(faces)]
+    return face_rows.merge(faces.astype(np.float32, copy=False))
 
 
 def transform(faces: np.ndarray, similarity: Similarity) -> np.ndarray:

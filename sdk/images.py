@@ -26,6 +26,8 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 # This many pixels on the shorter side are enough to align almost any subject from the first one.
 _FIRST_DECODE_SIDE = 480
 
+_READ_SIZE = 65536  # A small file takes one read. Each system call hands the GIL to another picture.
+
 _raising_limit = threading.Lock()
 
 _UPRIGHT = {
@@ -99,7 +101,7 @@ def open_picture(image: ImageLike, channels: Channels = "grey", role: str = "the
             return _open_file(io.BytesIO(image), channels, role)
     if isinstance(image, (str, os.PathLike)):
         name = f"'{os.fsdecode(image)}'"
-        with _decoding(name), open(image, "rb") as file:
+        with _decoding(name), open(image, "rb", _READ_SIZE) as file:
             return _open_file(file, channels, name)
     if image is None:
         raise ImageError(f"{role} is None. If it came from cv2.imread or a camera, that read failed.")

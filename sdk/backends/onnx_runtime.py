@@ -19,8 +19,9 @@ class OnnxRuntime(Backend):
         # layers, and a session without threads of its own survives a fork.
         options.intra_op_num_threads = 1
         options.inter_op_num_threads = 1
-        # A plan would be kept for every picture shape ever seen.
-        options.enable_mem_pattern = False
+        # With a plan, a run takes its memory once. Without, threads queue for the allocator's lock at every layer.
+        # A plan is kept for each shape, but views come only in steps of 32 pixels, up to 1024.
+        options.enable_mem_pattern = True
         options.log_severity_level = 3
         if literal:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

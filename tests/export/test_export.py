@@ -50,7 +50,7 @@ def test_float_graphs_agree_with_pytorch(pack, root, portrait, part, name, shape
         batch = np.stack([portrait[30 * k :, 170:][:height, :width, :1] for k in range(count)])
         assert graph(batch) == pytest.approx(network(torch.from_numpy(batch)).detach().numpy(), abs=1e-3)
     path = pack.folder / files["fp32"]["path"]
-    assert "BatchNormalization" not in {node.op_type for node in onnx.load(path).graph.node}
+    assert not {"BatchNormalization", "Shape"} & {node.op_type for node in onnx.load(path).graph.node}
     assert b".py" not in onnx.load(path).graph.node[5].SerializeToString()
 
 

@@ -1,6 +1,7 @@
 import io
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -89,6 +90,16 @@ def test_a_large_jpeg_is_decoded_small_until_more_is_needed(photo):
     assert picture.pixels(0.05).shape == (1000, 800)
     assert picture.pixels(0.4).shape == (2000, 1600)
     assert picture.pixels(3).shape == (4000, 3200)
+
+
+def test_threads_that_share_a_jpeg_each_get_the_detail_they_ask_for(photo):
+    data, scales = saved(photo.resize((1920, 2400)), "JPEG"), (1, 0.5, 1, 0.5)
+    with ThreadPoolExecutor(len(scales)) as pool:
+        for _ in range(5):
+            picture = open_picture(data)
+            assert all(
+                len(pixels) >= 2400 * s for pixels, s in zip(pool.map(picture.pixels, scales), scales, strict=True)
+            )
 
 
 def test_a_200_megapixel_photo(photo, likeness):
