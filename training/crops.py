@@ -57,15 +57,21 @@ def pool_by_person(folder: Path) -> None:
     np.save(folder / "embeddings.npy", unit(own + _OTHERS_WEIGHT * others * rightly_filed[:, None]).astype(np.float16))
 
 
-def read_crops(folders: Sequence[Path], names: Sequence[str] = ARRAYS) -> list[dict[str, np.ndarray]]:
-    """Each folder's arrays: in memory if they fill at most two thirds of it, since training reads them at random."""
-    files = [{name: path for name in names if (path := folder / f"{name}.npy").exists()} for folder in folders]
+def read_crops(folders: Sequence[Path], hinted: bool = False) -> list[dict[str, np.ndarray]]:
+    """Each folder's arrays. Unless `hinted`, the feature maps stay on disk.
+
+    The rest are read at random, so they go into memory if they fill at most two thirds of it.
+    """
+    files = [{name: path for name in ARRAYS if (path := folder / f"{name}.npy").exists()} for folder in folders]
     for folder, paths in zip(folders, files, strict=True):
         if tuple(paths) not in (ARRAYS, ARRAYS[:2]):
             raise ArgumentError(f"'{folder}' holds no crops. Make it with `deepvisage-train prepare --edgeface`.")
-    size = sum(path.stat().st_size for paths in files for path in paths.values())
+    used = [path for paths in files for name, path in paths.items() if hinted or name not in HINTS]
+    size = sum(path.stat().st_size for path in used)
     fits = os.name == "posix" and 1.5 * size <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return [{name: np.load(path, None if fits else "r") for name, path in paths.items()} for paths in files]
+    return [
+        {name: np.load(path, None if fits and path in used else "r") for name, path in paths.items()} for paths in files
+    ]
 
 
 def sure_faces(folder: Path) -> list[tuple[str, np.ndarray]]:

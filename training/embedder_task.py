@@ -26,8 +26,8 @@ _WORN, _WORN_SHARE = ("mask", None, "sunglasses", "mask", None), 0.09
 
 
 class EmbedderSamples(Samples):
-    def __init__(self, sources: Sequence[Source], seed: int) -> None:
-        self.sets = read_crops([source.folder for source in sources])
+    def __init__(self, sources: Sequence[Source], seed: int, hinted: bool) -> None:
+        self.sets, self._hinted = read_crops([source.folder for source in sources], hinted), hinted
         self.real = [arrays for arrays in self.sets if HINTS[0] in arrays]
         if not self.real:
             raise ArgumentError("--data holds only blends or turns. Add a folder from `deepvisage-train prepare`.")
@@ -42,16 +42,19 @@ class EmbedderSamples(Samples):
         if (item := _WORN[step % len(_WORN)]) and rng.random() < _WORN_SHARE:
             crop = augment.wear(crop, TEACHER_TEMPLATE, item, rng)
         crop = _jitter(crop, mirrored, rng)
-        if rng.random() < 0.08:
+        if rng.random() < 0.06:
             crop = augment.shade(crop, rng)
         if rng.random() < 0.17:
             crop = augment.degrade(crop, rng, worst=4.5)
         crop = augment.relight(crop, rng, strength=0.5)
-        if rng.random() < 0.08:
+        if rng.random() < 0.04:
             augment.occlude(crop, rng, largest=40)
-        hinted = HINTS[0] in arrays
-        hints = [arrays[name][index, mirrored] for name in HINTS] if hinted else self._no_hints
-        return crop[..., None], arrays["embeddings"][index], np.array(hinted), *hints
+        sample = crop[..., None], arrays["embeddings"][index]
+        if not self._hinted:
+            return sample
+        has_hints = HINTS[0] in arrays
+        hints = [arrays[name][index, mirrored] for name in HINTS] if has_hints else self._no_hints
+        return *sample, np.array(has_hints), *hints
 
     def spread(self, name: str, most: int) -> Tensor:
         """About `most` rows of one array from each source of real faces, evenly spaced."""
@@ -66,7 +69,8 @@ def _jitter(crop: np.ndarray, mirrored: int, rng: np.random.Generator) -> np.nda
     centre = complex(*((np.array(TEACHER_SIZE) - 1) / 2 + rng.normal(0, 1.0, 2)))
     origin = centre - right * (CROP_SIZE[0] - 1) / 2 - down * (CROP_SIZE[1] - 1) / 2
     matrix = affine(right, down, origin)
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    # The crop has been interpolated once, as it will be in use. A second linear pass would blur every sample.
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(crop, matrix, CROP_SIZE, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
@@ -119,11 +123,12 @@ class EmbedderTask(Task):
         return functional.normalize((functional.normalize(embeddings.float()) - self.centre) @ self.projection)
 
     def losses(self, batch: Sequence[Tensor], progress: float) -> dict[str, Tensor]:
-        pixels, embeddings, hinted, *their_maps = batch
+        pixels, embeddings, *rest = batch
         features, maps = self.network.trace(pixels)
         features, targets = functional.normalize(features.float()), self._targets(embeddings)
         losses = {"cosine": 1 - (features * targets).sum(1).mean()}
         if self.hint_weight:
+            hinted, *their_maps = rest
             triples = zip(self.hints, self.network.preset.hinted, their_maps, strict=True)
             errors = torch.stack([hint(maps[stage], theirs) for hint, stage, theirs in triples]).mean(0)
             losses["hints"] = self.hint_weight * (1 - progress) * (errors * hinted).sum() / hinted.sum().clamp(min=1)

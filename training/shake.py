@@ -22,7 +22,7 @@ _DOUBTED, _MARGIN = 2e-4, 1.5  # The limit lies this far, in log odds, past that
 
 def write_shake_weights(folders: Sequence[Path], out: Path, count: int) -> float:
     """The first folder's faces, as they are, set the limit. Returns the share of shakes found."""
-    sets = [arrays["crops"] for arrays in crops.read_crops(folders, crops.ARRAYS[:2])]
+    sets = [arrays["crops"] for arrays in crops.read_crops(folders)]
     rng = np.random.default_rng(0)
     shaken = torch.arange(count) % 2.0
     levels = _levels([_example(sets[rng.integers(len(sets))], k % 2 == 1, rng) for k in trange(count, unit="face")])

@@ -199,7 +199,7 @@ def _samples_and_task(recipe: Recipe, sources: Sequence[Source]) -> tuple[Sample
     if recipe.loss != "distil":
         people = IdentitySamples(sources, recipe.seed)
         return people, IdentityTask(recipe, people)
-    samples = EmbedderSamples(sources, recipe.seed)
+    samples = EmbedderSamples(sources, recipe.seed, hinted=bool(recipe.hint_weight))
     return samples, EmbedderTask(recipe, samples)
 
 

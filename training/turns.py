@@ -36,7 +36,7 @@ def write_turns(folders: Sequence[Path], out: Path, count: int, seed: int = 0) -
     """Write `count` profiles of the faces in prepared `folders`. The most turned are drawn most often."""
     crops.check_vacant(out)
     faces = [item for folder in folders for item in crops.sure_faces(folder)]
-    embeddings = np.concatenate([arrays["embeddings"] for arrays in crops.read_crops(folders, crops.ARRAYS[:2])])
+    embeddings = np.concatenate([arrays["embeddings"] for arrays in crops.read_crops(folders)])
     odds = np.array([4 + abs(yaw_of(rows[0, 5:].reshape(5, 2))) for _, rows in faces])
     chosen = np.random.default_rng(seed).choice(len(faces), count, p=odds / odds.sum())
 
