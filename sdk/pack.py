@@ -22,6 +22,7 @@ from sdk.errors import ArgumentError, ModelError
 from sdk.foreign import hub
 from sdk.images import Channels
 from sdk.quality import QualityLimits
+from sdk.spectrum import SMALLEST_CROP
 from sdk.thresholds import Thresholds
 
 FORMAT = 1
@@ -64,6 +65,8 @@ class EmbedderSpec:
         sizes = all(type(size) is int and 0 < size <= 4096 for size in (self.width, self.height, self.dimensions))
         if not sizes or self.mirror not in (None, "sum", "max") or np.array(self.template, float).shape != (5, 2):
             raise ValueError("the embedder needs whole-number sizes, five template points, and a known mirror")
+        if self.width < SMALLEST_CROP[0] or self.height < SMALLEST_CROP[1]:
+            raise ValueError("the embedder's crop must be at least {} wide and {} high".format(*SMALLEST_CROP))
 
 
 @dataclass(frozen=True)

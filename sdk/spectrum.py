@@ -14,6 +14,7 @@ from sdk._native import face_spectrum
 
 SHAKE_WEIGHTS = Path(__file__).with_name("shake.npz")  # From `deepvisage-train shake`.
 _PATCH, _PATCH_CENTRE = 64, 0.6  # Brows to mouth: the side in pixels, and the centre as a share of the crop's height.
+SMALLEST_CROP = 64, 78  # The least width and height that hold that patch.
 _COARSE, _FINE, _GRAIN = (3.5, 6), (8, 13), (18, 26)  # In cycles across the patch.
 _GRAIN_MARGIN = 3  # Alignment smooths the grain, and its estimate is noisy.
 _RINGS, _SECTORS = (2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 29), 16

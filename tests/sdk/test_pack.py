@@ -48,6 +48,7 @@ def test_without_thresholds_it_embeds_but_does_not_decide(pack_copy, portrait):
         (lambda m: m.pop("embedder"), "lacks 'embedder'"),
         (lambda m: m.update(channels="cmyk"), "channels"),
         (lambda m: m["embedder"].update(template=[[1, 2]]), "five template points"),
+        (lambda m: m["embedder"].update(height=64), "78 high"),
         (lambda m: m["embedder"].update(files={}), "needs a path"),
         (lambda m: m["embedder"]["files"]["int8"].update(sha256="0" * 64), "SHA-256"),
         (lambda m: m["embedder"]["files"]["int8"].update(path="../outside.onnx"), "outside its folder"),
