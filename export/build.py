@@ -19,6 +19,8 @@ from training.teachers import CROP_SIZE, CROP_TEMPLATE
 
 # Measured on the validation people by benchmarks/poor_faces.py.
 _QUALITY = QualityLimits(min_size=24, min_sharpness=0.045)
+# A network does best on people from the sets that it trained on, which is where validation people usually come from.
+_MARGIN = 2 * calibration.MARGIN
 _DETECTOR = DetectorSpec({}, smallest_face=16, largest_face=200, min_score=0.55, subject_score=0.8)
 
 
@@ -36,7 +38,7 @@ def build_pack(detector: Path, embedder: Path, validation: Path, out: Path, sett
     with staged_folder(out) as folder:
         calibration.list_people(validation)  # Fail before the work, not after it.
         write_float_pack(folder, detector, embedder, settings)
-        comparison = validate(folder, validation, PARTS, settings.max_loss, settings.keep_float)
+        comparison = validate(folder, validation, PARTS, settings.max_loss, settings.keep_float, _MARGIN)
         if not comparison.quantised:
             raise ModelError(f"INT8 has lost accuracy: {comparison}. No pack was written.")
     return comparison

@@ -35,7 +35,12 @@ class Comparison:
 
 
 def validate(
-    folder: Path, validation: Path, parts: Sequence[str], max_loss: float, keep_float: bool = False
+    folder: Path,
+    validation: Path,
+    parts: Sequence[str],
+    max_loss: float,
+    keep_float: bool = False,
+    margin: float = calibration.MARGIN,
 ) -> Comparison:
     """Quantise `parts` of the pack in `folder`, unless that loses more than `max_loss` of TAR. Then add thresholds."""
     paths, people = calibration.list_people(validation)
@@ -63,7 +68,7 @@ def validate(
     float_tar, int8_tar = (roc.tar_at(fmr) for roc in rocs)
     quantised = float_tar - int8_tar <= max_loss
     manifest, embeddings = (candidate, in_int8) if quantised else (pack.manifest, in_float)
-    dataclasses.replace(manifest, thresholds=calibration.calibrate(embeddings, people)).write(folder)
+    dataclasses.replace(manifest, thresholds=calibration.calibrate(embeddings, people, margin)).write(folder)
     used = {entry["path"] for part in PARTS for entry in getattr(manifest, part).files.values()}
     for path in folder.glob("*.onnx"):
         if path.name not in used:

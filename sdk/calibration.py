@@ -31,7 +31,7 @@ def list_people(folder: Path) -> tuple[list[Path], np.ndarray]:
     return [path for paths in people for path in paths], np.repeat(np.arange(len(people)), list(map(len, people)))
 
 
-def calibrate(embeddings: np.ndarray, people: np.ndarray) -> Thresholds:
+def calibrate(embeddings: np.ndarray, people: np.ndarray, margin: float = MARGIN) -> Thresholds:
     embeddings, people = accepted(embeddings, people)  # Counting failures as rejections would loosen the thresholds.
     names = np.unique(people)
     if len(names) < MIN_PEOPLE:
@@ -40,7 +40,7 @@ def calibrate(embeddings: np.ndarray, people: np.ndarray) -> Thresholds:
     rocs = Roc.within(embeddings, people), Roc.between(means, names, embeddings, people), Roc.within(means, names)
     pairs = rocs[2].stranger_pairs
     rarest = min(_EVIDENCE / pairs, max(_TAIL_END, 1 / pairs))
-    scores = np.maximum.accumulate([[_threshold(roc, rate / MARGIN, rarest) for rate in RATES] for roc in rocs])
+    scores = np.maximum.accumulate([[_threshold(roc, rate / margin, rarest) for rate in RATES] for roc in rocs])
     return Thresholds(RATES, scores.round(4).tolist())
 
 
