@@ -74,8 +74,7 @@ def warp(picture: Picture, transform: Similarity, size: tuple[int, int]) -> np.n
         origin, right, down, step = (origin - (0.5 + 0.5j)) / 2, right / 2, down / 2, step / 2
     if step > 1.3:
         # GaussianBlur would wake OpenCV's threads, which then spin on the core that the other picture needs.
-        side = math.exp(-0.5 / (0.4**2 * (step**2 - 1)))
-        kernel = np.array([side, 1, side], np.float32) / (1 + 2 * side)
+        kernel = cv2.getGaussianKernel(3, 0.4 * math.sqrt(step**2 - 1), cv2.CV_32F)
         region = cv2.sepFilter2D(region, -1, kernel, kernel)
     return cv2.warpAffine(region, affine(right, down, origin), size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 

@@ -84,7 +84,7 @@ def _cells() -> list[np.ndarray]:
 _ACROSS, _DOWN = (axis.ravel() for axis in np.meshgrid(np.fft.fftfreq(_PATCH, 1 / _PATCH), np.arange(_PATCH // 2)))
 # Some lie on a ring's edge. A square root gives those exactly, on every processor.
 _CYCLES, _ANGLES = np.sqrt(_ACROSS**2 + _DOWN**2), np.arctan2(_DOWN, _ACROSS)
-_BAND_SIZES = [int(band.sum()) for band in _bands()]
-_GROUPS = np.array(_bands() + _cells())
+_BANDS = _bands()
+_BAND_SIZES, _GROUPS = [int(band.sum()) for band in _BANDS], np.array(_BANDS + _cells())
 _MEMBERS, _SIZES = _GROUPS.nonzero()[1].astype(np.uint16), _GROUPS.sum(axis=1, dtype=np.uint16)
 _WINDOW = np.sqrt(np.outer(*[np.hanning(_PATCH + 2)[1:-1]] * 2)).astype(np.float32)
