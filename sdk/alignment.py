@@ -20,6 +20,8 @@ STANDARD_TEMPLATE = np.array(
 )
 # A reduced JPEG may be enlarged by this much before it is decoded again; the embedder cannot tell.
 _TOLERATED_ENLARGEMENT = 1.4
+# From this ratio, shrinking starts by halving. What is enlarged back loses no more than it would at a ratio of 2.
+_HALVED_RATIO = 1.8
 
 
 class Similarity(NamedTuple):
@@ -68,7 +70,7 @@ def warp(picture: Picture, transform: Similarity, size: tuple[int, int]) -> np.n
     origin -= complex(left, top)
 
     # Exact halving is OpenCV's fastest area filter. A small Gaussian covers the ratio that is left.
-    while step >= 2 and min(region.shape[:2]) >= 2:
+    while step >= _HALVED_RATIO and min(region.shape[:2]) >= 2:
         height, width = region.shape[0] // 2, region.shape[1] // 2
         region = cv2.resize(region[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
         origin, right, down, step = (origin - (0.5 + 0.5j)) / 2, right / 2, down / 2, step / 2

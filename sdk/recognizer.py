@@ -90,7 +90,7 @@ class Recognizer:
 
         `fmr` is the share of strangers' pairs that you accept as matches. `face` is one choice, or one for each side.
         """
-        self.threshold(fmr)  # A bad rate fails before any work.
+        threshold = self.threshold(fmr)  # A bad rate fails before any work.
         choices = face if isinstance(face, tuple) and len(face) == 2 else (face, face)
         requests = [Request(choice, min_face) for choice in choices]
         pipeline, sides = self.pipeline, [as_video(side) or side for side in (a, b)]
@@ -122,7 +122,8 @@ class Recognizer:
                 subjects[side] = best_frames(pipeline, video, request)
 
         score = min(float(self._pool(subjects[0], "a") @ self._pool(subjects[1], "b")), 1.0)
-        threshold = self.threshold(fmr, (len(subjects[0]), len(subjects[1])))
+        if (photos := (len(subjects[0]), len(subjects[1]))) != (1, 1):
+            threshold = self.threshold(fmr, photos)
         first, second = (
             [s.face for s in side] if many else side[0].face for side, many in zip(subjects, is_template, strict=True)
         )
@@ -175,6 +176,8 @@ class Recognizer:
     def _pool(self, subjects: Sequence[Subject], name: str) -> np.ndarray:
         if not subjects:
             raise ImageError(f"Template {name} is empty. Pass at least one image.")
+        if len(subjects) == 1:
+            return subjects[0].embedding
         embeddings = np.array([subject.embedding for subject in subjects])
         if odd := templates.strangers(embeddings, self.pipeline.thresholds):
             raise templates.mixed(f"Template {name}", [subjects[k].name for k in odd])
