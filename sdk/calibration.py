@@ -10,12 +10,15 @@ from sdk import templates
 from sdk.errors import ArgumentError
 from sdk.evaluation.scoring import Roc, accepted
 from sdk.folders import list_person_folders
-from sdk.thresholds import Thresholds
+from sdk.thresholds import DEFAULT_FMR, Thresholds
 
 RATES = [float(f"{mantissa}e-{exponent}") for exponent in range(1, 7) for mantissa in (3, 1)][1:]
 RATES += [float(f"1e-{exponent}") for exponent in range(7, 14)]  # For large galleries.
 # Other people and cameras give more false matches than the validation set, so aim this many times lower.
 MARGIN = 5
+# The rarest false matches are look-alikes, whose scores fall off more slowly than other strangers'. So each decade
+# of rate below the default counts as this many.
+_LOOK_ALIKES = 1.25
 # A rate counts as measured if this many pairs of people exceed it. Pairs of photos are not independent.
 _EVIDENCE = 25
 # A small set is read further out on less evidence: the slope in the bulk of the scores says little of their tail.
@@ -40,7 +43,8 @@ def calibrate(embeddings: np.ndarray, people: np.ndarray, margin: float = MARGIN
     rocs = Roc.within(embeddings, people), Roc.between(means, names, embeddings, people), Roc.within(means, names)
     pairs = rocs[2].stranger_pairs
     rarest = min(_EVIDENCE / pairs, max(_TAIL_END, 1 / pairs))
-    scores = np.maximum.accumulate([[_threshold(roc, rate / margin, rarest) for rate in RATES] for roc in rocs])
+    aims = [min(rate, DEFAULT_FMR * (rate / DEFAULT_FMR) ** _LOOK_ALIKES) / margin for rate in RATES]
+    scores = np.maximum.accumulate([[_threshold(roc, aim, rarest) for aim in aims] for roc in rocs])
     return Thresholds(RATES, scores.round(4).tolist())
 
 

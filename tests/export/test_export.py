@@ -89,3 +89,18 @@ def test_thresholds_hold_on_new_people_beyond_what_was_measured(seed):
     for sides, roc in (((1, 1), Roc.within(embeddings, people)), ((4, 4), Roc.within(means, np.arange(1000)))):
         assert all(roc.rates(thresholds.at(fmr, sides))[1] <= fmr for fmr in (1e-2, 1e-3, 1e-4, 1e-5))
     assert Roc.within(embeddings, people).rates(thresholds.at(1e-4))[0] > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rarest_rates_hold_among_look_alikes(seed):
+    rng = np.random.default_rng(seed)
+    looks = rng.normal(size=(8, 128))
+
+    def population(count):
+        """Everyone has a little of one look, and a few have a great deal."""
+        people, faces = np.repeat(np.arange(count), 2), rng.normal(size=(count, 128))
+        faces += rng.lognormal(np.log(0.3), 0.5, (count, 1)) * looks[rng.integers(len(looks), size=count)]
+        return unit(faces[people] + 0.7 * rng.normal(size=(len(people), 128))).astype(np.float32), people
+
+    thresholds, roc = calibration.calibrate(*population(1000)), Roc.within(*population(3000))
+    assert all(roc.rates(thresholds.at(fmr))[1] <= fmr for fmr in (1e-5, 1e-6))
