@@ -82,9 +82,10 @@ def _network_inputs(recognizer: Recognizer, paths: list[Path]) -> Iterator[tuple
     for k, path in enumerate(paths):
         try:
             picture = open_picture(path, recognizer.manifest.channels)
+            faces = pipeline.detect(picture, None)
         except ImageError:
             continue
-        if faces := pipeline.detect(picture, None):
+        if faces:
             scale = (48, 96, 160, 256)[k % 4] / max(picture.width, picture.height)
             size = cells.padded(picture.width * scale), cells.padded(picture.height * scale)
             view = Similarity.about(complex(picture.width, picture.height) / 2, scale, size)

@@ -65,31 +65,36 @@ class _Jpeg(Picture):
 
     def __init__(self, name: str, image: JpegImagePlugin.JpegImageFile, file: BinaryIO, channels: Channels) -> None:
         self.name = name
-        self._channels, self._decoding_again = channels, threading.Lock()
+        self._channels, self._decoding = channels, threading.Lock()
         self._orientation = _orientation(image)
         self.width, self.height = image.size[::-1] if self._orientation >= 5 else image.size
-        self._decode(image, _FIRST_DECODE_SIDE / min(image.size))
-        if self._scale < 1:
+        self._least_scale = _FIRST_DECODE_SIDE / min(image.size)
+        if self._least_scale > 0.5:
+            self._decode(image, 1)
+        else:  # It could be reduced, so wait to hear by how much.
             file.seek(0)
-            self._data = file.read()
+            self._scale, self._data = 0.0, file.read()
 
     def pixels(self, scale: float = 1.0) -> np.ndarray:
-        with self._decoding_again:  # A tracker reads one frame from two threads.
-            if self._scale < min(scale, 1):
+        with self._decoding:  # A tracker reads one frame from two threads.
+            if self._scale < (scale := min(max(scale, self._least_scale), 1)):
                 with _decoding(self.name):
                     self._decode(_identify(io.BytesIO(self._data), self.name), scale)
             return self._pixels
 
     def _decode(self, image: Image.Image, scale: float) -> None:
         width, height = image.size
-        size = math.ceil(width * min(scale, 1)), math.ceil(height * min(scale, 1))
+        size = math.ceil(width * scale), math.ceil(height * scale)
         image.draft("L" if self._channels == "grey" else "RGB", size)
         self._scale = image.width / width
         self._pixels = _from_pillow(image, self._orientation, self._channels, self.name)
 
 
 def open_picture(image: ImageLike, channels: Channels = "grey", role: str = "the image") -> Picture:
-    """Read `image`. A file is named by its path in messages, anything else by `role`."""
+    """Read `image`. A file is named by its path in messages, anything else by `role`.
+
+    A large JPEG is decoded when its pixels are first asked for, and only then is damage to them found.
+    """
     if isinstance(image, np.ndarray):
         _check_array(image, role)
         return Picture(role, _from_array(image, channels))

@@ -78,8 +78,8 @@ class Tracker:
         """Take the next frame. `time` is in seconds; without it, frames count as 30 a second."""
         picture = self._pipeline.open(Source(frame, "the frame"))
         time = self._time + 1 / _UNTIMED_FPS if time is None else time
+        sightings = self._sight(picture, self._find(picture, time))
         previous, self._time = self._time, time
-        sightings = self._sight(picture, self._find(picture, previous))
         # A face that was in the last frame gets its chance in this one, however slowly frames come.
         events = self._depart([t for t in self._trails if t.seen != previous and abs(time - t.seen) > self._patience])
         pairs = self._associate(sightings)
@@ -109,13 +109,13 @@ class Tracker:
         self._trails = [trail for trail in self._trails if trail not in trails]
         return [_event("departed", trail) for trail in trails]
 
-    def _find(self, picture: Picture, previous: float) -> list[Face]:
-        recent = [trail.face for trail in self._trails if trail.seen == previous]
+    def _find(self, picture: Picture, time: float) -> list[Face]:
+        recent = [trail.face for trail in self._trails if trail.seen == self._time]
         if recent and (faces := self._follow_all(picture, recent)):
             return faces
-        persist = not recent and abs(self._time - self._looked_closer) >= _CLOSER_LOOK_SECONDS
+        persist = not recent and abs(time - self._looked_closer) >= _CLOSER_LOOK_SECONDS
         if persist:
-            self._looked_closer = self._time
+            self._looked_closer = time
         faces = self._pipeline.detect(picture, self._min_face, persist)
         for old in recent:  # One that is too small for the scan can still be followed.
             if all(old.overlap(face) < _NEAR for face in faces):

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 import sdk
 from sdk.images import open_picture
@@ -90,6 +91,23 @@ def test_a_large_jpeg_is_decoded_small_until_more_is_needed(photo):
     assert picture.pixels(0.05).shape == (1000, 800)
     assert picture.pixels(0.4).shape == (2000, 1600)
     assert picture.pixels(3).shape == (4000, 3200)
+
+
+def test_a_large_jpeg_is_decoded_once_when_small_faces_are_wanted(photo, monkeypatch):
+    data, draft, sizes = saved(photo.resize((1600, 2000)), "JPEG"), JpegImageFile.draft, []
+    monkeypatch.setattr(JpegImageFile, "draft", lambda image, *args: sizes.append(args) or draft(image, *args))
+    assert sdk.detect(data, min_face=20)
+    assert len(sizes) == 1
+
+
+def test_a_large_truncated_jpeg_fails_alone(photo):
+    data = saved(photo.resize((1600, 2000)), "JPEG")
+    images, recognizer = [data[: len(data) // 2], data], sdk.Recognizer()
+    with sdk.Gallery() as gallery:
+        assert gallery.enroll_many({"Ada": images}) and gallery.photo_counts() == {"Ada": 1}
+        for bad, good in (recognizer.embed_many(images), recognizer.identify_many(images, gallery)):
+            assert isinstance(bad, sdk.ImageError) and "truncated" in str(bad)
+            assert not isinstance(good, sdk.Error)
 
 
 def test_threads_that_share_a_jpeg_each_get_the_detail_they_ask_for(photo):
