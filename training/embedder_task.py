@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -23,6 +24,8 @@ from training.teachers import CROP_SIZE, TEACHER_SIZE, TEACHER_TEMPLATE
 _STRANGERS = 2000  # From each source.
 _SAME_PERSON, _SHARPNESS = 0.45, 32
 _WORN, _WORN_SHARE = ("mask", None, "sunglasses", "mask", None), 0.09
+# Two masks seldom meet here, but at a clinic's door they always do. So such a pair outweighs a face's other strangers.
+_WORN_PAIR_WEIGHT = 10_000
 
 
 class EmbedderSamples(Samples):
@@ -39,7 +42,8 @@ class EmbedderSamples(Samples):
         arrays, mirrored = self.sets[source], int(rng.integers(2))
         crop = arrays["crops"][index]
         # One kind to a batch, so that faces which share it meet as strangers.
-        if (item := _WORN[step % len(_WORN)]) and rng.random() < _WORN_SHARE:
+        item = _WORN[step % len(_WORN)]
+        if worn := item is not None and rng.random() < _WORN_SHARE:
             crop = augment.wear(crop, TEACHER_TEMPLATE, item, rng)
         crop = _jitter(crop, mirrored, rng)
         if rng.random() < 0.06:
@@ -49,7 +53,7 @@ class EmbedderSamples(Samples):
         crop = augment.relight(crop, rng, strength=0.5)
         if rng.random() < 0.04:
             augment.occlude(crop, rng, largest=40)
-        sample = crop[..., None], arrays["embeddings"][index]
+        sample = crop[..., None], arrays["embeddings"][index], np.array(worn)
         if not self._hinted:
             return sample
         has_hints = HINTS[0] in arrays
@@ -123,7 +127,7 @@ class EmbedderTask(Task):
         return functional.normalize((functional.normalize(embeddings.float()) - self.centre) @ self.projection)
 
     def losses(self, batch: Sequence[Tensor], progress: float) -> dict[str, Tensor]:
-        pixels, embeddings, *rest = batch
+        pixels, embeddings, worn, *rest = batch
         features, maps = self.network.trace(pixels)
         features, targets = functional.normalize(features.float()), self._targets(embeddings)
         losses = {"cosine": 1 - (features * targets).sum(1).mean()}
@@ -133,10 +137,11 @@ class EmbedderTask(Task):
             errors = torch.stack([hint(maps[stage], theirs) for hint, stage, theirs in triples]).mean(0)
             losses["hints"] = self.hint_weight * (1 - progress) * (errors * hinted).sum() / hinted.sum().clamp(min=1)
         if self.stranger_weight:
-            losses["strangers"] = self.stranger_weight * self._nearest_strangers(features, targets).mean()
+            likeness = self._nearest_strangers(features, targets, worn)
+            losses["strangers"] = self.stranger_weight * torch.where(worn, 2 * likeness, likeness).mean()
         return losses
 
-    def _nearest_strangers(self, features: Tensor, targets: Tensor) -> Tensor:
+    def _nearest_strangers(self, features: Tensor, targets: Tensor, worn: Tensor) -> Tensor:
         """A soft maximum of each face's likeness to other people, which is where false matches come from.
 
         They are the teacher's faces and the rest of the batch, where two masks or two blurs can draw together.
@@ -144,5 +149,6 @@ class EmbedderTask(Task):
         if not len(self.strangers):  # Not before now, since a checkpoint may have replaced the space.
             self.strangers = self._targets(self._their_strangers.to(features.device))
         same_person = targets @ torch.cat([self.strangers, targets]).T > _SAME_PERSON
-        scores = torch.cat([features @ self.strangers.T, features @ features.T], 1).float().masked_fill(same_person, -1)
+        in_batch = (features @ features.T).float() + (worn[:, None] & worn) * (math.log(_WORN_PAIR_WEIGHT) / _SHARPNESS)
+        scores = torch.cat([(features @ self.strangers.T).float(), in_batch], 1).masked_fill(same_person, -1)
         return (scores * _SHARPNESS).logsumexp(1) / _SHARPNESS

@@ -17,6 +17,7 @@ from training import blends, crops, labels, turns
 from training.checkpoint import Checkpoint
 from training.cli import main
 from training.detector_task import DetectorSamples
+from training.embedder_task import EmbedderSamples, EmbedderTask
 from training.muon import orthogonalise
 from training.recipe import BUNDLED, Recipe
 from training.resnet27 import ResNet27
@@ -240,3 +241,15 @@ def test_prepare_with_the_real_teachers(photos, tmp_path):
     assert main(["prepare", str(images), *options, *teachers]) == 0
     biden, obama_1, obama_2 = crops.read_crops([tmp_path / "out"])[0]["embeddings"]
     assert obama_1 @ obama_2 > 0.5 > obama_1 @ biden
+
+
+def test_strangers_who_wear_the_same_are_pushed_apart_harder(prepared):
+    samples = EmbedderSamples([Source(prepared)], 0, hinted=False)
+    task = EmbedderTask(Recipe("edge", steps=1, hint_weight=0, stranger_weight=1), samples)
+    pixels, embeddings, worn = map(torch.from_numpy, samples.batch(0, range(48)))
+    assert 2 <= worn.sum() < 12
+    one = torch.arange(len(worn)) == worn.int().argmax()
+    bare, alone, together = (
+        task.losses([pixels, embeddings, w], 0)["strangers"].item() for w in (torch.zeros_like(worn), one, worn)
+    )
+    assert together - bare > worn.sum() * (alone - bare) > 0
