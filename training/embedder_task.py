@@ -25,7 +25,9 @@ _STRANGERS = 2000  # From each source.
 _SAME_PERSON, _SHARPNESS = 0.45, 32
 _WORN, _WORN_SHARE = ("mask", None, "sunglasses", "mask", None), 0.09
 # Two masks seldom meet here, but at a clinic's door they always do. So such a pair outweighs a face's other strangers.
-_WORN_PAIR_WEIGHT = 10_000
+_WORN_PAIR_WEIGHT, _WORN_PUSH = 10_000, 2.0
+# Small children look alike to the teacher too. A face is pushed in proportion to its share of such look-alikes.
+_LOOK_ALIKE, _USUAL_SHARE, _MOST_PUSH = 0.25, 0.0025, 3.0
 
 
 class EmbedderSamples(Samples):
@@ -137,18 +139,20 @@ class EmbedderTask(Task):
             errors = torch.stack([hint(maps[stage], theirs) for hint, stage, theirs in triples]).mean(0)
             losses["hints"] = self.hint_weight * (1 - progress) * (errors * hinted).sum() / hinted.sum().clamp(min=1)
         if self.stranger_weight:
-            likeness = self._nearest_strangers(features, targets, worn)
-            losses["strangers"] = self.stranger_weight * torch.where(worn, 2 * likeness, likeness).mean()
+            losses["strangers"] = self.stranger_weight * self.stranger_losses(features, targets, worn).mean()
         return losses
 
-    def _nearest_strangers(self, features: Tensor, targets: Tensor, worn: Tensor) -> Tensor:
+    def stranger_losses(self, features: Tensor, targets: Tensor, worn: Tensor) -> Tensor:
         """A soft maximum of each face's likeness to other people, which is where false matches come from.
 
         They are the teacher's faces and the rest of the batch, where two masks or two blurs can draw together.
         """
         if not len(self.strangers):  # Not before now, since a checkpoint may have replaced the space.
             self.strangers = self._targets(self._their_strangers.to(features.device))
-        same_person = targets @ torch.cat([self.strangers, targets]).T > _SAME_PERSON
+        theirs = targets @ torch.cat([self.strangers, targets]).T
+        same_person = theirs > _SAME_PERSON
+        crowding = ((theirs > _LOOK_ALIKE) & ~same_person).float().mean(1) / _USUAL_SHARE
+        push = crowding.clamp(1, _MOST_PUSH).maximum(worn * _WORN_PUSH)
         in_batch = (features @ features.T).float() + (worn[:, None] & worn) * (math.log(_WORN_PAIR_WEIGHT) / _SHARPNESS)
         scores = torch.cat([(features @ self.strangers.T).float(), in_batch], 1).masked_fill(same_person, -1)
-        return (scores * _SHARPNESS).logsumexp(1) / _SHARPNESS
+        return push * (scores * _SHARPNESS).logsumexp(1) / _SHARPNESS

@@ -243,13 +243,26 @@ def test_prepare_with_the_real_teachers(photos, tmp_path):
     assert obama_1 @ obama_2 > 0.5 > obama_1 @ biden
 
 
-def test_strangers_who_wear_the_same_are_pushed_apart_harder(prepared):
-    samples = EmbedderSamples([Source(prepared)], 0, hinted=False)
-    task = EmbedderTask(Recipe("edge", steps=1, hint_weight=0, stranger_weight=1), samples)
-    pixels, embeddings, worn = map(torch.from_numpy, samples.batch(0, range(48)))
+@pytest.fixture
+def task(prepared):
+    return EmbedderTask(Recipe("edge", steps=1, hint_weight=0), EmbedderSamples([Source(prepared)], 0, hinted=False))
+
+
+def test_strangers_who_wear_the_same_are_pushed_apart_harder(prepared, task):
+    *_, worn = EmbedderSamples([Source(prepared)], 0, hinted=False).batch(0, range(48))
     assert 2 <= worn.sum() < 12
-    one = torch.arange(len(worn)) == worn.int().argmax()
+    faces, task.strangers = torch.eye(192)[:2], torch.eye(192)[2:]
     bare, alone, together = (
-        task.losses([pixels, embeddings, w], 0)["strangers"].item() for w in (torch.zeros_like(worn), one, worn)
+        task.stranger_losses(faces, faces, torch.tensor(worn))[0].item()
+        for worn in ([False, False], [True, False], [True, True])
     )
-    assert together - bare > worn.sum() * (alone - bare) > 0
+    assert together > 1.5 * alone and alone == pytest.approx(2 * bare)
+
+
+def test_a_face_with_many_look_alikes_is_pushed_harder(task):
+    axes = torch.eye(192)
+    crowded, lonely = axes[:2]
+    task.strangers = torch.nn.functional.normalize(0.35 * crowded + axes[2:100])
+    same_features = axes[[191]]  # So that only the targets differ.
+    hard, usual = (task.stranger_losses(same_features, t[None], torch.tensor([False])) for t in (crowded, lonely))
+    assert (hard / usual).item() == pytest.approx(3)
