@@ -24,8 +24,9 @@ from training.teachers import CROP_SIZE, TEACHER_SIZE, TEACHER_TEMPLATE
 _STRANGERS = 2000  # From each source.
 _SAME_PERSON, _SHARPNESS = 0.45, 32
 _WORN, _WORN_SHARE = ("mask", None, "sunglasses", "mask", None), 0.09
-# Two masks seldom meet here, but at a clinic's door they always do. So such a pair outweighs a face's other strangers.
-_WORN_PAIR_WEIGHT, _WORN_PUSH = 10_000, 2.0
+# Two masks, or two infants, seldom meet in a batch, but at a clinic's door they always do. So such a pair outweighs a
+# face's other strangers.
+_ALIKE_PAIR_WEIGHT, _WORN_PUSH = 10_000, 2.0
 # Small children look alike to the teacher too. A face is pushed in proportion to its share of such look-alikes.
 _LOOK_ALIKE, _USUAL_SHARE, _MOST_PUSH = 0.25, 0.0025, 3.0
 
@@ -151,8 +152,11 @@ class EmbedderTask(Task):
             self.strangers = self._targets(self._their_strangers.to(features.device))
         theirs = targets @ torch.cat([self.strangers, targets]).T
         same_person = theirs > _SAME_PERSON
-        crowding = ((theirs > _LOOK_ALIKE) & ~same_person).float().mean(1) / _USUAL_SHARE
-        push = crowding.clamp(1, _MOST_PUSH).maximum(worn * _WORN_PUSH)
-        in_batch = (features @ features.T).float() + (worn[:, None] & worn) * (math.log(_WORN_PAIR_WEIGHT) / _SHARPNESS)
+        look_alikes = ((theirs > _LOOK_ALIKE) & ~same_person).float().mean(1)
+        push = (look_alikes / _USUAL_SHARE).clamp(1, _MOST_PUSH)
+        # From 0 to 1: how far both faces of a pair are of one hard kind.
+        crowded = (push - 1) / (_MOST_PUSH - 1)
+        alike = crowded[:, None].minimum(crowded).sqrt().maximum(worn[:, None] & worn)
+        in_batch = (features @ features.T).float() + alike * (math.log(_ALIKE_PAIR_WEIGHT) / _SHARPNESS)
         scores = torch.cat([(features @ self.strangers.T).float(), in_batch], 1).masked_fill(same_person, -1)
-        return push * (scores * _SHARPNESS).logsumexp(1) / _SHARPNESS
+        return push.maximum(worn * _WORN_PUSH) * (scores * _SHARPNESS).logsumexp(1) / _SHARPNESS
