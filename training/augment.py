@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
+BLURRED = 0.42  # Of degraded pictures. The rest are recorded badly.
+NOISY, MOST_NOISE, COMPRESSED, QUALITIES = 0.4, 0.15, 0.4, (30, 90)
 
 
 def relight(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
@@ -18,12 +20,11 @@ def relight(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.
 def degrade(image: np.ndarray, rng: np.random.Generator, worst: float) -> np.ndarray:
     """Lose detail by a factor of up to `worst`, through defocus, shake or a small, noisy, compressed original."""
     factor = rng.uniform(1, worst)
-    kind = rng.random()
-    if kind < 0.3:
-        return cv2.GaussianBlur(image, (0, 0), 0.55 * factor)
-    if kind < 0.42:
-        return shake(image, rng, 2 * factor + 1)
-    return record(image, rng, factor)
+    return blur(image, rng, factor) if rng.random() < BLURRED else record(image, rng, factor)
+
+
+def blur(image: np.ndarray, rng: np.random.Generator, factor: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), 0.55 * factor) if rng.random() < 0.7 else shake(image, rng, 2 * factor + 1)
 
 
 def shake(image: np.ndarray, rng: np.random.Generator, length: float) -> np.ndarray:
@@ -40,21 +41,25 @@ def shake(image: np.ndarray, rng: np.random.Generator, length: float) -> np.ndar
 def record(image: np.ndarray, rng: np.random.Generator, factor: float) -> np.ndarray:
     """As if it had been taken `factor` times smaller, perhaps with noise and compression, and then enlarged."""
     small = cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
-    if rng.random() < 0.4:
-        noise = rng.standard_normal(small.shape, np.float32) * rng.uniform(0, 0.15) * small.std()
+    if rng.random() < NOISY:
+        noise = rng.standard_normal(small.shape, np.float32) * rng.uniform(0, MOST_NOISE) * small.std()
         small = np.clip(small + noise, 0, 255).astype(np.uint8)
-    if rng.random() < 0.4:
-        _, jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))])
+    if rng.random() < COMPRESSED:
+        _, jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(*QUALITIES))])
         small = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE))
-    interpolation = cv2.INTER_NEAREST_EXACT if rng.random() < 0.15 else cv2.INTER_LINEAR
-    return cv2.resize(small, image.shape[::-1], interpolation=interpolation)
+    return cv2.resize(small, image.shape[::-1], interpolation=enlarger(rng))
 
 
-def occlude(image: np.ndarray, rng: np.random.Generator, largest: int) -> None:
+def enlarger(rng: np.random.Generator) -> int:
+    return cv2.INTER_NEAREST_EXACT if rng.random() < 0.15 else cv2.INTER_LINEAR
+
+
+def occlude(image: np.ndarray, rng: np.random.Generator, largest: int) -> np.ndarray:
     """Paint over one patch, in place."""
     height, width = rng.integers(largest // 4, largest, 2)
     top, left = rng.integers(image.shape[0] - height), rng.integers(image.shape[1] - width)
     image[top : top + height, left : left + width] = rng.integers(int(image.max()) + 1)
+    return image
 
 
 def shade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -8,72 +8,78 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
 from sdk.parallel import Workers, batched
 from training import crops
-from training.crops import Aligned
+from training.batches import Dice, enlarge, places, remap
 from training.teachers import TEACHER_SIZE, EdgeFace
+from training.turns import facing_right
 
 _POOL = 2000  # Faces held at once. Partners come from within a pool.
-_PARTNERS = 12  # A partner is one of this many faces with the nearest pose.
-_GRID = np.mgrid[: TEACHER_SIZE[1], : TEACHER_SIZE[0]][::-1].transpose(1, 2, 0).astype(np.float32)
-_SKIN = np.s_[44:100, 32:80]
+_PARTNERS = 12  # A partner is one of this many faces that are nearest in pose and colours.
+_COLOUR_WEIGHT = 0.012  # Pixels of a landmark's offset that count as much as one level in a thumbnail.
+_SIDE, _CELL = TEACHER_SIZE[0], 8
+_SKIN = np.s_[..., 44:100, 32:80]
 
 
 def write_blends(folders: Sequence[Path], out: Path, teacher: EdgeFace, count: int, seed: int = 0) -> None:
     """Write `count` blends of the faces in labelled `folders`. A folder that is named twice is drawn twice as often."""
     crops.check_vacant(out)
     faces = [item for folder in folders for item in crops.sure_faces(folder)]
-    rng, workers = np.random.default_rng(seed), Workers()
+    rng, dice, workers = np.random.default_rng(seed), Dice(torch.device("cpu"), seed), Workers()
 
-    def pairs() -> Iterator[tuple[Aligned, Aligned, np.random.Generator]]:
+    def blends() -> Iterator[np.ndarray]:
         pools = np.array_split(rng.permutation(len(faces)), -(-len(faces) // _POOL))
         for members, numbers in zip(pools, np.array_split(np.arange(count), len(pools)), strict=True):
-            pool = workers.map(lambda k: _facing_left(crops.align(*faces[k])), members[: 2 * len(numbers)].tolist())
-            poses = np.array([face.landmarks.ravel() for face in pool])
-            for k, number in enumerate(numbers):
-                nearest = np.argsort(((poses - poses[k % len(pool)]) ** 2).sum(axis=1))[1 : _PARTNERS + 1]
-                partner = pool[rng.choice(nearest) if len(nearest) else 0]
-                yield pool[k % len(pool)], partner, np.random.default_rng([seed, number])
+            pool = workers.map(lambda k: facing_right(crops.align(*faces[k])), members[: 2 * len(numbers)].tolist())
+            if not pool:
+                return
+            pixels, landmarks = (torch.from_numpy(np.stack(column)) for column in zip(*pool, strict=True))
+            pixels = pixels.permute(0, 3, 1, 2).float()
+            nearest = near_faces(pixels, landmarks)
+            for chosen in (torch.arange(len(numbers)) % len(pool)).split(32):
+                colour = blend(pixels, landmarks, chosen, nearest, dice)
+                yield from colour.permute(0, 2, 3, 1).round().byte().numpy()
 
-    def teach(batch: list[tuple[Aligned, Aligned, np.random.Generator]]) -> list[np.ndarray]:
-        colour = np.stack([blend(*pair) for pair in batch])
+    def teach(batch: list[np.ndarray]) -> list[np.ndarray]:
+        colour = np.ascontiguousarray(batch)
         return [crops.to_grey(colour), teacher(colour)[0].astype(np.float16)]
 
-    crops.store(out, workers.stream(teach, batched(pairs(), 4)), count)
+    crops.store(out, workers.stream(teach, batched(blends(), 4)), count)
 
 
-def blend(first: Aligned, second: Aligned, rng: np.random.Generator) -> np.ndarray:
-    """Parts of `second`, moved onto `first`'s landmarks and given its skin tone. The whole is reshaped a little."""
-    coarse = cv2.resize(_GRID, (14, 14), interpolation=cv2.INTER_AREA)
-    pull = 1 / (((coarse[:, :, None] - first.landmarks) ** 2).sum(axis=3) + 60) ** 2
-    shift = (pull / pull.sum(axis=2, keepdims=True)) @ (second.landmarks - first.landmarks)
-    reshaped = _GRID + rng.uniform(0.3, 1.3) * np.dstack([_field(rng, mirror_sign=-1), _field(rng, mirror_sign=1)])
-    a, b = (
-        cv2.remap(face.pixels, grid, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
-        for face, grid in ((first, reshaped), (second, reshaped + cv2.resize(shift, TEACHER_SIZE)))
-    )
-    (mean_a, spread_a), (mean_b, spread_b) = (cv2.meanStdDev(image[_SKIN]) for image in (a, b))
-    gain = np.sqrt((spread_a + 2) / (spread_b + 2))
-    b = np.asarray(cv2.transform(b, np.hstack([np.diagflat(gain), mean_a - gain * mean_b])), np.float32)
-    # From an even dissolve to whole features swapped, but always about half of each face.
-    field = _field(rng, mirror_sign=1)
-    share = 0.5 + 0.5 * np.tanh(rng.uniform(0.3, 3) * (field - np.median(field[_SKIN])))
-    result: np.ndarray = cv2.blendLinear(a, b, 1 - share, share).clip(0, 255).round().astype(np.uint8)
-    return result
+def near_faces(pixels: Tensor, landmarks: Tensor) -> Tensor:
+    """For each face, the others that it may be blended with. Unlike ones would make ghosts, and average people."""
+    looks = torch.cat([landmarks.flatten(1), _COLOUR_WEIGHT * functional.avg_pool2d(pixels, _CELL).flatten(1)], dim=1)
+    looks = looks - looks.mean(0)
+    distances = (looks.square().sum(1) - 2 * looks @ looks.T).fill_diagonal_(torch.inf)
+    return distances.topk(max(min(_PARTNERS, len(looks) - 1), 1), largest=False).indices
 
 
-def _field(rng: np.random.Generator, mirror_sign: int) -> np.ndarray:
-    """Smooth noise that, like a face, is the same on the left as on the right."""
-    knots = rng.standard_normal((6, 5), np.float32)
-    return cv2.resize((knots + mirror_sign * knots[:, ::-1]) * 0.7, TEACHER_SIZE, interpolation=cv2.INTER_CUBIC)
+def blend(pixels: Tensor, landmarks: Tensor, chosen: Tensor, nearest: Tensor, dice: Dice) -> Tensor:
+    """Each chosen face with parts of a near one, moved onto its landmarks and given its skin tone, and reshaped."""
+    count = len(chosen)
+    partners = nearest[chosen, dice.below(nearest.shape[1], count)]
+    grid = places(_SIDE, _SIDE, pixels.device)
+    pull = ((functional.avg_pool2d(grid, _CELL) - landmarks[chosen, ..., None, None]).square().sum(2) + 60) ** -2
+    shift = torch.einsum("nkyx,nkc->ncyx", pull / pull.sum(1, keepdim=True), landmarks[partners] - landmarks[chosen])
+    reshaping = torch.cat([_knots(dice, count, mirror_sign=-1), _knots(dice, count, mirror_sign=1)], dim=1)
+    reshaped = grid + enlarge(dice.uniform(0.2, 1.3, count, 1, 1, 1) * reshaping, _SIDE)
+    a, b = remap(pixels[chosen], reshaped), remap(pixels[partners], reshaped + enlarge(shift, _SIDE))
+    (spread_a, mean_a), (spread_b, mean_b) = (torch.std_mean(x[_SKIN], (2, 3), keepdim=True) for x in (a, b))
+    gain = ((spread_a + 2) / (spread_b + 2)).sqrt()
+    # From an even dissolve to whole features swapped, and from half of each face to nearly all of the first.
+    field = enlarge(_knots(dice, count, mirror_sign=1), _SIDE)
+    field = field - field[_SKIN].mean((2, 3), keepdim=True) - dice.uniform(-1, 1, count, 1, 1, 1).relu()
+    share = (dice.uniform(1, 8, count, 1, 1, 1) * field).sigmoid()
+    return a.lerp(torch.addcmul(mean_a - gain * mean_b, b, gain), share).clamp_(0, 255)
 
 
-def _facing_left(face: Aligned) -> Aligned:
-    """Doubles the partners with a near pose. Training mirrors at random anyway."""
-    if face.landmarks[2, 0] <= face.landmarks[:, 0].mean():
-        return face
-    mirrored = face.landmarks[[1, 0, 2, 4, 3]] * (-1, 1) + (TEACHER_SIZE[0] - 1, 0)
-    return Aligned(cv2.flip(face.pixels, 1), mirrored.astype(np.float32))
+def _knots(dice: Dice, count: int, mirror_sign: int) -> Tensor:
+    """Coarse noise that, like a face, is the same on the left as on the right."""
+    knots = dice.normal(0.7, count, 1, 6, 5)
+    return knots + mirror_sign * knots.flip(3)

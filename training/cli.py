@@ -50,6 +50,14 @@ def identities(args: argparse.Namespace) -> Outcome:
     return Outcome(f"{args.out}: {people} people, {faces} faces", {"people": people, "faces": faces})
 
 
+def bundle(args: argparse.Namespace) -> Outcome:
+    """Compress the faces of a prepared folder, for training beside a live teacher."""
+    from training.bundles import write_bundle
+
+    count = write_bundle(args.prepared, args.out)
+    return Outcome(f"{args.out}: {count} faces", {"faces": count})
+
+
 def blend(args: argparse.Namespace) -> Outcome:
     """Make new identities for the embedder, by blending the faces of prepared folders."""
     from training import blends, teachers
@@ -98,7 +106,7 @@ def train(args: argparse.Namespace) -> Outcome:
     if len(weights) != len(args.data) or not all(0 < weight <= 100 for weight in weights):
         raise ArgumentError("--weights needs one number above 0, and at most 100, for each --data folder.")
     _keep_freed_memory()
-    trainer = Trainer(recipe, list(map(Source, args.data, weights)), args.out, args.device, args.start)
+    trainer = Trainer(recipe, list(map(Source, args.data, weights)), args.out, args.device, args.start, args.edgeface)
     trainer.run(args.until)
     path = args.out / CHECKPOINT
     return Outcome(
@@ -137,6 +145,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--model", default=DEFAULT_MODEL, help="the pack whose detector aligns them")
 
+    parser = command.add("bundle", bundle, extra="train")
+    parser.add_argument("prepared", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+
     blending, turning = command.add("blend", blend, extra="train"), command.add("turn", turn, extra="train")
     blending.add_argument("--edgeface", type=Path, required=True, help="EdgeFace-XS as ONNX")
     for parser in (blending, turning):
@@ -159,7 +171,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     parser = command.add("run", train, extra="train")
     parser.add_argument("recipe", help="a bundled one, such as edge, detector, deepvisage or fine-tune, or a TOML file")
-    parser.add_argument("--data", type=Path, nargs="+", required=True, help="prepared folders")
+    parser.add_argument(
+        "--data", type=Path, nargs="+", required=True, help="prepared folders, or bundles for a live recipe"
+    )
+    parser.add_argument("--edgeface", type=Path, help="EdgeFace-XS as ONNX, for a live recipe")
     parser.add_argument("--weights", type=float, nargs="+", help="how often each folder is seen in an epoch")
     parser.add_argument("--out", type=Path, required=True, help="the run's folder")
     parser.add_argument("--start", type=Path, help="a checkpoint to go on from; keeps its embedding space")

@@ -102,7 +102,7 @@ def to_grey(crops: np.ndarray) -> np.ndarray:
 
 
 def check_vacant(folder: Path) -> None:
-    if any(folder.glob("*.npy")):
+    if any(folder.glob("*.np[yz]")):
         raise ArgumentError(f"'{folder}' holds crops already. Remove it or choose another folder.")
 
 

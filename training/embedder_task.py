@@ -5,6 +5,7 @@ from __future__ import annotations
 import cmath
 import math
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -21,14 +22,28 @@ from training.resnet27 import ResNet27
 from training.task import Samples, Source, Task
 from training.teachers import CROP_SIZE, TEACHER_SIZE, TEACHER_TEMPLATE
 
+
+class Chances(NamedTuple):
+    worn: float
+    shaded: float
+    degraded: float
+    patched: float
+
+
+CHANCES = Chances(worn=0.09, shaded=0.06, degraded=0.17, patched=0.04)
+WORST_LOSS, RELIGHTING, LARGEST_PATCH = 4.5, 0.5, 40
 _STRANGERS = 2000  # From each source.
 _SAME_PERSON, _SHARPNESS = 0.45, 32
-_WORN, _WORN_SHARE = ("mask", None, "sunglasses", "mask", None), 0.09
+_WORN = ("mask", None, "sunglasses", "mask", None)
 # Two masks, or two infants, seldom meet in a batch, but at a clinic's door they always do. So such a pair outweighs a
 # face's other strangers.
 _ALIKE_PAIR_WEIGHT, _WORN_PUSH = 10_000, 2.0
 # Small children look alike to the teacher too. A face is pushed in proportion to its share of such look-alikes.
 _LOOK_ALIKE, _USUAL_SHARE, _MOST_PUSH = 0.25, 0.0025, 3.0
+
+
+class Examples(Protocol):
+    def spread(self, name: str, most: int) -> Tensor: ...
 
 
 class EmbedderSamples(Samples):
@@ -44,18 +59,19 @@ class EmbedderSamples(Samples):
         source, index = self.item(position)
         arrays, mirrored = self.sets[source], int(rng.integers(2))
         crop = arrays["crops"][index]
-        # One kind to a batch, so that faces which share it meet as strangers.
-        item = _WORN[step % len(_WORN)]
-        if worn := item is not None and rng.random() < _WORN_SHARE:
+        item = worn_item(step)
+        if worn := item is not None and rng.random() < CHANCES.worn:
             crop = augment.wear(crop, TEACHER_TEMPLATE, item, rng)
-        crop = _jitter(crop, mirrored, rng)
-        if rng.random() < 0.06:
+        # The crop has been interpolated once, as it will be in use. A second linear pass would blur every sample.
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        crop = cv2.warpAffine(crop, jitter_matrix(mirrored, rng), CROP_SIZE, None, flags, cv2.BORDER_REPLICATE)
+        if rng.random() < CHANCES.shaded:
             crop = augment.shade(crop, rng)
-        if rng.random() < 0.17:
-            crop = augment.degrade(crop, rng, worst=4.5)
-        crop = augment.relight(crop, rng, strength=0.5)
-        if rng.random() < 0.04:
-            augment.occlude(crop, rng, largest=40)
+        if rng.random() < CHANCES.degraded:
+            crop = augment.degrade(crop, rng, WORST_LOSS)
+        crop = augment.relight(crop, rng, RELIGHTING)
+        if rng.random() < CHANCES.patched:
+            augment.occlude(crop, rng, LARGEST_PATCH)
         sample = crop[..., None], arrays["embeddings"][index], np.array(worn)
         if not self._hinted:
             return sample
@@ -69,16 +85,18 @@ class EmbedderSamples(Samples):
         return torch.from_numpy(np.concatenate(rows))
 
 
-def _jitter(crop: np.ndarray, mirrored: int, rng: np.random.Generator) -> np.ndarray:
-    """Our crop out of the teacher's, off by about as much as landmarks are."""
+def worn_item(step: int) -> str | None:
+    """One kind to a batch, so that faces which share it meet as strangers."""
+    return _WORN[step % len(_WORN)]
+
+
+def jitter_matrix(mirrored: int, rng: np.random.Generator) -> np.ndarray:
+    """Where our crop lies in the teacher's, off by about as much as landmarks are."""
     right = cmath.rect(np.exp(rng.normal(0, 0.025)), rng.normal(0, 0.03))
     right, down = (-right if mirrored else right), 1j * right
     centre = complex(*((np.array(TEACHER_SIZE) - 1) / 2 + rng.normal(0, 1.0, 2)))
     origin = centre - right * (CROP_SIZE[0] - 1) / 2 - down * (CROP_SIZE[1] - 1) / 2
-    matrix = affine(right, down, origin)
-    # The crop has been interpolated once, as it will be in use. A second linear pass would blur every sample.
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(crop, matrix, CROP_SIZE, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return affine(right, down, origin)
 
 
 class _Hint(nn.Module):
@@ -107,7 +125,7 @@ class EmbedderTask(Task):
     projection: Tensor
     strangers: Tensor
 
-    def __init__(self, recipe: Recipe, samples: EmbedderSamples) -> None:
+    def __init__(self, recipe: Recipe, samples: Examples) -> None:
         super().__init__()
         self.network = ResNet27(recipe.network, recipe.feature_norm)
         self.hint_weight, self.stranger_weight = recipe.hint_weight, recipe.stranger_weight

@@ -27,21 +27,25 @@ class Muon(torch.optim.Optimizer):
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
 
         @torch.no_grad()
-        def update(weight: Tensor) -> None:
-            assert weight.grad is not None
-            momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-            direction = orthogonalise(weight.grad.lerp(momentum, _MOMENTUM).flatten(1)).view(weight.shape)
-            weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction, alpha=group["lr"])
+        def update(weights: list[Tensor]) -> None:
+            gradients = [weight.grad for weight in weights if weight.grad is not None]
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            directions = orthogonalise(torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2))
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(weights, directions.view(-1, *weights[0].shape).unbind(), alpha=group["lr"])
 
-        self._workers.map(update, group["params"])
+        # Matrices of one shape go together, which spares a GPU most of its launches.
+        shapes = dict.fromkeys(weight.shape for weight in group["params"])
+        self._workers.map(update, [[w for w in group["params"] if w.shape == shape] for shape in shapes])
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Five Newton-Schulz steps. Our matrices are wide, so they run on the small Gram matrix."""
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram = matrix @ matrix.T
-    product = identity = torch.eye(len(gram), device=gram.device)
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps on each of a stack. Our matrices are wide, so they run on the small Gram matrix."""
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    gram = matrices @ matrices.mT
+    product = identity = torch.eye(gram.shape[1], device=gram.device)
     for _ in range(5):
-        factor = torch.addmm(3.4445 * identity - 4.775 * gram, gram, gram, alpha=2.0315)
+        factor = torch.baddbmm(torch.add(3.4445 * identity, gram, alpha=-4.775), gram, gram, alpha=2.0315)
         product, gram = factor @ product, factor @ gram @ factor
-    return product @ matrix
+    return product @ matrices

@@ -17,7 +17,7 @@ else:
 BUNDLED = Path(__file__).parent / "recipes"
 _CHOICES = {
     "network": ("edge", "paper", "detector"),
-    "loss": ("distil", "softmax", "margin"),
+    "loss": ("distil", "live", "softmax", "margin"),
     "optimiser": ("muon", "sgd"),
 }
 _TYPES = {"str": (str,), "bool": (bool,), "int": (int,), "float": (int, float)}
@@ -28,7 +28,8 @@ class Recipe:
     network: str
     steps: int = 0
     epochs: float = 0  # The run's length, if `steps` is 0.
-    loss: str = "distil"  # From the teachers. "softmax" and "margin" learn from labelled people.
+    loss: str = "distil"  # From the teachers' stored outputs, or "live". The other two learn from labelled people.
+    blend_share: float = 0.75  # Of a live batch.
     margin: float = 0.3
     feature_norm: bool = True
     optimiser: str = "muon"  # With AdamW for what it does not suit. "sgd" has the paper's settings and schedule.
@@ -61,8 +62,10 @@ class Recipe:
             raise ArgumentError("steps or epochs must be above 0")
         if not self.cpu_shards or self.batch % self.cpu_shards or self.batch < 2 * self.cpu_shards:
             raise ArgumentError("batch must split into cpu_shards equal parts of 2 or more")
-        if self.flat_share >= 1:
-            raise ArgumentError("flat_share must be below 1")
+        if self.flat_share >= 1 or self.blend_share > 1:
+            raise ArgumentError("flat_share must be below 1, and blend_share at most 1")
+        if self.loss == "live" and self.hint_weight:
+            raise ArgumentError('a "live" loss has no hints, so hint_weight must be 0')
 
     @classmethod
     def load(cls, name: str) -> Recipe:

@@ -23,6 +23,7 @@ from training.checkpoint import Checkpoint
 from training.detector_task import DetectorSamples, DetectorTask
 from training.embedder_task import EmbedderSamples, EmbedderTask
 from training.identity_task import IdentitySamples, IdentityTask
+from training.live_task import LiveSamples, LiveTask
 from training.muon import Muon
 from training.recipe import Recipe
 from training.task import Samples, Source, Task
@@ -49,7 +50,13 @@ class Trainer:
     """Resumes the run in `folder` if there is one. Otherwise starts from `start`'s weights, or from scratch."""
 
     def __init__(
-        self, recipe: Recipe, sources: Sequence[Source], folder: Path, device: str = "auto", start: Path | None = None
+        self,
+        recipe: Recipe,
+        sources: Sequence[Source],
+        folder: Path,
+        device: str = "auto",
+        start: Path | None = None,
+        teacher: Path | None = None,
     ) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise DeviceError("PyTorch sees no CUDA device. Install a CUDA build of it, or use --device cpu.")
@@ -58,7 +65,7 @@ class Trainer:
         self.team = Team(self.device)
         cores = max(usable_cores() // self.team.neighbours, 1)
         # Shards on their own threads beat splitting each small layer, most of all on a busy machine.
-        shards = recipe.cpu_shards if self.device == "cpu" and self.team.size == 1 else 1
+        shards = recipe.cpu_shards if self.device == "cpu" and self.team.size == 1 and recipe.loss != "live" else 1
         if recipe.batch % self.team.size or recipe.batch < 2 * self.team.size:
             raise ArgumentError(
                 f"A batch of {recipe.batch} does not split among {self.team.size} processes. Change it."
@@ -66,9 +73,10 @@ class Trainer:
         self.workers = Workers(shards)
 
         torch.manual_seed(recipe.seed)
-        self.samples, task = _samples_and_task(recipe, sources)
+        self.samples = _samples(recipe, sources, teacher)
         steps = recipe.steps or math.ceil(recipe.epochs * self.samples.epoch_size / recipe.batch)
         self.recipe, self.folder, self.step = dataclasses.replace(recipe, steps=steps), folder, 0
+        task = self._new_task()
         self.task = task.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if recipe.frozen_stages:
             if not start and not (folder / CHECKPOINT).exists():
@@ -117,6 +125,13 @@ class Trainer:
                         saved = time.monotonic()
                 recent.clear()
         self.team.part()
+
+    def _new_task(self) -> Task:
+        if isinstance(self.samples, LiveSamples):
+            return LiveTask(self.recipe, self.samples, torch.device(self.device), self.team.rank)
+        if isinstance(self.samples, EmbedderSamples):
+            return EmbedderTask(self.recipe, self.samples)
+        return IdentityTask(self.recipe, self.samples) if isinstance(self.samples, IdentitySamples) else DetectorTask()
 
     def _prefetched(self, steps: range) -> Iterator[list[Tensor] | None]:
         """A GPU is fed by a process on each core. On a CPU, each shard's thread draws its own batch."""
@@ -193,14 +208,16 @@ class Trainer:
                     optimiser.state[weight][key] = restored
 
 
-def _samples_and_task(recipe: Recipe, sources: Sequence[Source]) -> tuple[Samples, Task]:
+def _samples(recipe: Recipe, sources: Sequence[Source], teacher: Path | None) -> Samples:
+    if (recipe.loss == "live") != bool(teacher):
+        raise ArgumentError('A recipe whose loss is "live" needs --edgeface, and no other takes it.')
+    if teacher:
+        return LiveSamples(sources, recipe.seed, teacher)
     if recipe.network == "detector":
-        return DetectorSamples(sources, recipe.seed), DetectorTask()
+        return DetectorSamples(sources, recipe.seed)
     if recipe.loss != "distil":
-        people = IdentitySamples(sources, recipe.seed)
-        return people, IdentityTask(recipe, people)
-    samples = EmbedderSamples(sources, recipe.seed, hinted=bool(recipe.hint_weight))
-    return samples, EmbedderTask(recipe, samples)
+        return IdentitySamples(sources, recipe.seed)
+    return EmbedderSamples(sources, recipe.seed, hinted=bool(recipe.hint_weight))
 
 
 def _optimisers(recipe: Recipe, weights: dict[str, Parameter], workers: Workers) -> dict[Optimizer, float]:

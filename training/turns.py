@@ -30,14 +30,22 @@ _LANDMARK_DEPTHS = np.array([0, 0, 17, 2, 2])
 _GIVEN_YAWS, _MADE_YAWS = range(0, 41, 4), range(48, 85, 4)
 _ZOOMS = (1, 1.07, 1.14)  # Detectors huddle a profile's landmarks, so its crop is closer.
 _MOST_ADDED = 60  # Degrees. More would smear the near cheek.
+PROFILE = _GIVEN_YAWS[-1]  # A face that is turned further is left as it is.
+KINDS = [
+    (given, made, zoom)
+    for given in _GIVEN_YAWS
+    for made in _MADE_YAWS
+    for zoom in _ZOOMS
+    if made <= given + _MOST_ADDED
+]
 
 
 def write_turns(folders: Sequence[Path], out: Path, count: int, seed: int = 0) -> None:
-    """Write `count` profiles of the faces in prepared `folders`. The most turned are drawn most often."""
+    """Write `count` profiles of the faces in prepared `folders`."""
     crops.check_vacant(out)
     faces = [item for folder in folders for item in crops.sure_faces(folder)]
     embeddings = np.concatenate([arrays["embeddings"] for arrays in crops.read_crops(folders)])
-    odds = np.array([4 + abs(yaw_of(rows[0, 5:].reshape(5, 2))) for _, rows in faces])
+    odds = odds_of(np.array([yaw_of(rows[0, 5:].reshape(5, 2)) for _, rows in faces]))
     chosen = np.random.default_rng(seed).choice(len(faces), count, p=odds / odds.sum())
 
     def make(number: int) -> np.ndarray:
@@ -54,15 +62,33 @@ def write_turns(folders: Sequence[Path], out: Path, count: int, seed: int = 0) -
 def turn(picture: Picture, landmarks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The teacher's crop of this face, turned further the way it looks, and mirrored if that is to the left."""
     yaw = yaw_of(landmarks)
-    if abs(yaw) > _GIVEN_YAWS[-1]:  # A real profile.
+    if abs(yaw) > PROFILE:
         return warp(picture, Similarity.fit(landmarks, TEACHER_TEMPLATE), TEACHER_SIZE)
-    given = min(_GIVEN_YAWS, key=lambda known: abs(known - abs(yaw)))
-    made = int(rng.choice([known for known in _MADE_YAWS if known <= given + _MOST_ADDED]))
-    seen = _project(given if yaw >= 0 else -given)
-    canvas = warp(picture, Similarity.fit(landmarks, seen), (_SIDE, _SIDE))
+    to_canvas, kind = plan(landmarks, yaw, rng)
+    canvas = warp(picture, to_canvas, (_SIDE, _SIDE))
     canvas = canvas if yaw >= 0 else cv2.flip(canvas, 1)
-    sources = _sources(given, made, float(rng.choice(_ZOOMS)))
-    return cv2.remap(canvas, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.remap(canvas, sources(kind), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def plan(landmarks: np.ndarray, yaw: float, rng: np.random.Generator) -> tuple[Similarity, int]:
+    """How to lay a face on the canvas, and the number of one of the `KINDS` of turn that suit it."""
+    given = min(_GIVEN_YAWS, key=lambda known: abs(known - abs(yaw)))
+    suitable = [number for number, kind in enumerate(KINDS) if kind[0] == given]
+    return Similarity.fit(landmarks, _project(given if yaw >= 0 else -given)), suitable[rng.integers(len(suitable))]
+
+
+def odds_of(yaws: np.ndarray) -> np.ndarray:
+    """The most turned faces are drawn most often, as they need the least invention."""
+    odds: np.ndarray = 4 + np.abs(yaws)
+    return odds
+
+
+def facing_right(face: crops.Aligned) -> crops.Aligned:
+    """Doubles the faces with a near pose. Training mirrors at random anyway."""
+    if yaw_of(face.landmarks) >= 0:
+        return face
+    landmarks = face.landmarks[[1, 0, 2, 4, 3]] * (-1, 1) + (TEACHER_SIZE[0] - 1, 0)
+    return crops.Aligned(cv2.flip(face.pixels, 1), landmarks.astype(np.float32))
 
 
 def yaw_of(landmarks: np.ndarray) -> float:
@@ -78,6 +104,7 @@ def _across(x: np.ndarray, z: np.ndarray, yaw: int) -> np.ndarray:
     return turned
 
 
+@cache
 def _project(yaw: int) -> np.ndarray:
     """The landmarks on the canvas."""
     x, y = TEACHER_TEMPLATE.T
@@ -85,8 +112,9 @@ def _project(yaw: int) -> np.ndarray:
 
 
 @cache
-def _sources(given: int, made: int, zoom: float) -> np.ndarray:
+def sources(kind: int) -> np.ndarray:
     """For each pixel of the turned crop, its place on the canvas."""
+    given, made, zoom = KINDS[kind]
     columns = np.arange(_SIDE) - _MIDLINE
     share = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 400))
     rows = []

@@ -10,7 +10,7 @@ import sdk
 from export import engines
 from export.cli import main
 from sdk.backends import gpu
-from tests.gpu import stand_in
+from tests.gpu import real_cuda, stand_in
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +23,17 @@ def fake(monkeypatch, host_kernel):
     monkeypatch.setitem(sys.modules, "tensorrt", stand_in.tensorrt)
     monkeypatch.setitem(sys.modules, "pycuda.driver", stand_in.driver)
     monkeypatch.setattr(engines, "compile_kernel", lambda _: host_kernel)
+    yield from _watched(monkeypatch)
+
+
+@pytest.fixture
+def without_tensorrt(monkeypatch):
+    pytest.importorskip("pycuda.driver", reason="needs a GPU and PyCUDA", exc_type=ImportError)
+    real_cuda.install(monkeypatch.setattr, monkeypatch.setitem)
+    yield from _watched(monkeypatch)
+
+
+def _watched(monkeypatch):
     monkeypatch.setattr("sdk.timing._SECONDS_PER_JOB", 0)
     gpu.current.cache_clear()
     stand_in.faults.clear()
@@ -32,10 +43,10 @@ def fake(monkeypatch, host_kernel):
     assert (stand_in.faults, stand_in.depth()) == ([], 0)
 
 
-@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["stand-in", *(pytest.param(kind, marks=pytest.mark.gpu) for kind in ("real-cuda", "real"))])
 def device(request):
-    if request.param == "stand-in":
-        request.getfixturevalue("fake")
+    if request.param != "real":
+        request.getfixturevalue("fake" if request.param == "stand-in" else "without_tensorrt")
     try:
         return gpu.current()
     except sdk.DeviceError as error:
@@ -48,7 +59,7 @@ _built = {}
 @pytest.fixture
 def built(device, cache):
     """The bundled pack's engines, built once for each device and then copied."""
-    if device.name not in _built:
+    if (kind := (device.name, device.trt)) not in _built:
         assert main(["engine"]) == 0
-        _built[device.name] = shutil.copytree(cache, cache.with_name(f"{cache.name}-kept"))
-    shutil.copytree(_built[device.name], cache, dirs_exist_ok=True)
+        _built[kind] = shutil.copytree(cache, cache.with_name(f"{cache.name}-kept"))
+    shutil.copytree(_built[kind], cache, dirs_exist_ok=True)

@@ -16,6 +16,7 @@ from sdk.backends import gpu
 from sdk.backends.engines import Engines
 from sdk.images import open_picture
 from sdk.pack import DEFAULT_MODEL, Pack
+from tests.gpu import stand_in
 
 CPU = sdk.Recognizer(device="cpu")
 
@@ -78,13 +79,14 @@ def test_a_forked_child_gets_an_error(built, portrait):
 
 
 def test_it_exits_cleanly_and_never_loads_onnx_runtime(built, device, photos, root):
-    prelude = """
+    install = 'sys.modules.update({"tensorrt": stand_in.tensorrt, "pycuda.driver": stand_in.driver})'
+    prelude = f"""
 import atexit
-from tests.gpu import stand_in
-sys.modules.update({"tensorrt": stand_in.tensorrt, "pycuda.driver": stand_in.driver})
+from tests.gpu import real_cuda, stand_in
+{install if device.cuda is stand_in.driver else "real_cuda.install()"}
 atexit.register(lambda: print(stand_in.faults, stand_in.OnDevice.alive, stand_in.depth()))
 """
-    fake = device.name == "Stand-in"
+    fake = device.trt is stand_in.tensorrt
     script = f"import sys, sdk\n{prelude * fake}\n"
     script += "print(bool(sdk.verify(*sys.argv[1:])), 'onnxruntime' in sys.modules)"
     command = [sys.executable, "-c", script, photos["obama_1"], photos["obama_2"]]
