@@ -13,17 +13,17 @@ from torch.nn import functional
 
 class Dice:
     def __init__(self, device: torch.device, *seeds: int) -> None:
-        self._device = device
+        self.device = device
         self._generator = torch.Generator(device).manual_seed(int(np.random.default_rng(seeds).integers(2**62)))
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return low + (high - low) * torch.rand(shape, generator=self._generator, device=self._device)
+        return low + (high - low) * torch.rand(shape, generator=self._generator, device=self.device)
 
     def normal(self, deviation: float, *shape: int) -> Tensor:
-        return deviation * torch.randn(shape, generator=self._generator, device=self._device)
+        return deviation * torch.randn(shape, generator=self._generator, device=self.device)
 
     def below(self, limit: int, count: int) -> Tensor:
-        return torch.randint(limit, (count,), generator=self._generator, device=self._device)
+        return torch.randint(limit, (count,), generator=self._generator, device=self.device)
 
     def happens(self, chance: float, *shape: int) -> Tensor:
         return self.uniform(0, 1, *shape) < chance

@@ -35,15 +35,12 @@ def write_blends(folders: Sequence[Path], out: Path, teacher: EdgeFace, count: i
     def blends() -> Iterator[np.ndarray]:
         pools = np.array_split(rng.permutation(len(faces)), -(-len(faces) // _POOL))
         for members, numbers in zip(pools, np.array_split(np.arange(count), len(pools)), strict=True):
-            pool = workers.map(lambda k: facing_right(crops.align(*faces[k])), members[: 2 * len(numbers)].tolist())
-            if not pool:
-                return
-            pixels, landmarks = (torch.from_numpy(np.stack(column)) for column in zip(*pool, strict=True))
-            pixels = pixels.permute(0, 3, 1, 2).float()
-            nearest = near_faces(pixels, landmarks)
-            for chosen in (torch.arange(len(numbers)) % len(pool)).split(32):
-                colour = blend(pixels, landmarks, chosen, nearest, dice)
-                yield from colour.permute(0, 2, 3, 1).round().byte().numpy()
+            held = workers.map(lambda k: facing_right(crops.align(*faces[k])), members[: 2 * len(numbers)].tolist())
+            if held:
+                pixels, landmarks = map(np.stack, zip(*held, strict=True))
+                pool, everyone = Pool(pixels, landmarks, dice.device), torch.arange(len(held))
+                for chosen in (torch.arange(len(numbers)) % len(held)).split(32):
+                    yield from pool.blend(chosen, everyone, dice).permute(0, 2, 3, 1).round().byte().numpy()
 
     def teach(batch: list[np.ndarray]) -> list[np.ndarray]:
         colour = np.ascontiguousarray(batch)
@@ -52,31 +49,43 @@ def write_blends(folders: Sequence[Path], out: Path, teacher: EdgeFace, count: i
     crops.store(out, workers.stream(teach, batched(blends(), 4)), count)
 
 
-def near_faces(pixels: Tensor, landmarks: Tensor) -> Tensor:
-    """For each face, the others that it may be blended with. Unlike ones would make ghosts, and average people."""
-    looks = torch.cat([landmarks.flatten(1), _COLOUR_WEIGHT * functional.avg_pool2d(pixels, _CELL).flatten(1)], dim=1)
-    looks = looks - looks.mean(0)
-    distances = (looks.square().sum(1) - 2 * looks @ looks.T).fill_diagonal_(torch.inf)
-    return distances.topk(max(min(_PARTNERS, len(looks) - 1), 1), largest=False).indices
+class Pool:
+    """The teacher's crops of real faces, on a device."""
 
+    def __init__(self, pixels: np.ndarray, landmarks: np.ndarray, device: torch.device) -> None:
+        self._pixels, self._landmarks = torch.from_numpy(pixels).to(device), torch.from_numpy(landmarks).to(device)
+        parts = torch.arange(len(pixels), device=device).split(256)
+        thumbnails = torch.cat([functional.avg_pool2d(self.colour(part), _CELL).flatten(1) for part in parts])
+        looks = torch.cat([self._landmarks.flatten(1), _COLOUR_WEIGHT * thumbnails], dim=1)
+        self._looks = looks - looks.mean(0)
 
-def blend(pixels: Tensor, landmarks: Tensor, chosen: Tensor, nearest: Tensor, dice: Dice) -> Tensor:
-    """Each chosen face with parts of a near one, moved onto its landmarks and given its skin tone, and reshaped."""
-    count = len(chosen)
-    partners = nearest[chosen, dice.below(nearest.shape[1], count)]
-    grid = places(_SIDE, _SIDE, pixels.device)
-    pull = ((functional.avg_pool2d(grid, _CELL) - landmarks[chosen, ..., None, None]).square().sum(2) + 60) ** -2
-    shift = torch.einsum("nkyx,nkc->ncyx", pull / pull.sum(1, keepdim=True), landmarks[partners] - landmarks[chosen])
-    reshaping = torch.cat([_knots(dice, count, mirror_sign=-1), _knots(dice, count, mirror_sign=1)], dim=1)
-    reshaped = grid + enlarge(dice.uniform(0.2, 1.3, count, 1, 1, 1) * reshaping, _SIDE)
-    a, b = remap(pixels[chosen], reshaped), remap(pixels[partners], reshaped + enlarge(shift, _SIDE))
-    (spread_a, mean_a), (spread_b, mean_b) = (torch.std_mean(x[_SKIN], (2, 3), keepdim=True) for x in (a, b))
-    gain = ((spread_a + 2) / (spread_b + 2)).sqrt()
-    # From an even dissolve to whole features swapped, and from half of each face to nearly all of the first.
-    field = enlarge(_knots(dice, count, mirror_sign=1), _SIDE)
-    field = field - field[_SKIN].mean((2, 3), keepdim=True) - dice.uniform(-1, 1, count, 1, 1, 1).relu()
-    share = (dice.uniform(1, 8, count, 1, 1, 1) * field).sigmoid()
-    return a.lerp(torch.addcmul(mean_a - gain * mean_b, b, gain), share).clamp_(0, 255)
+    def colour(self, chosen: Tensor) -> Tensor:
+        return self._pixels[chosen].permute(0, 3, 1, 2).contiguous().float()
+
+    def blend(self, chosen: Tensor, candidates: Tensor, dice: Dice) -> Tensor:
+        """Each chosen face, reshaped, with parts of a candidate moved onto its landmarks and given its skin tone."""
+        count, partners = len(chosen), self._partners(chosen, candidates, dice)
+        grid, landmarks = places(_SIDE, _SIDE, dice.device), self._landmarks[chosen]
+        pull = ((functional.avg_pool2d(grid, _CELL) - landmarks[..., None, None]).square().sum(2) + 60) ** -2
+        shift = torch.einsum("nkyx,nkc->ncyx", pull / pull.sum(1, keepdim=True), self._landmarks[partners] - landmarks)
+        reshaping = torch.cat([_knots(dice, count, mirror_sign=-1), _knots(dice, count, mirror_sign=1)], dim=1)
+        reshaped = grid + enlarge(dice.uniform(0.2, 1.3, count, 1, 1, 1) * reshaping, _SIDE)
+        a, b = remap(self.colour(chosen), reshaped), remap(self.colour(partners), reshaped + enlarge(shift, _SIDE))
+        (spread_a, mean_a), (spread_b, mean_b) = (torch.std_mean(x[_SKIN], (2, 3), keepdim=True) for x in (a, b))
+        gain = ((spread_a + 2) / (spread_b + 2)).sqrt()
+        # From an even dissolve to whole features swapped, and from half of each face to nearly all of the first.
+        field = enlarge(_knots(dice, count, mirror_sign=1), _SIDE)
+        field = field - (field[_SKIN].mean((2, 3), keepdim=True) + dice.uniform(-1, 1, count, 1, 1, 1).relu())
+        share = (dice.uniform(1, 8, count, 1, 1, 1) * field).sigmoid()
+        return a.lerp(torch.addcmul(mean_a - gain * mean_b, b, gain), share).clamp_(0, 255)
+
+    def _partners(self, chosen: Tensor, candidates: Tensor, dice: Dice) -> Tensor:
+        """Near in pose and colours, since unlike faces would make ghosts, and average people."""
+        theirs = self._looks[candidates]
+        distances = theirs.square().sum(1) - 2 * self._looks[chosen] @ theirs.T
+        distances.masked_fill_(chosen[:, None] == candidates, torch.inf)
+        nearest = distances.topk(max(min(_PARTNERS, len(candidates) - 1), 1), largest=False).indices
+        return candidates[nearest.gather(1, dice.below(nearest.shape[1], len(chosen))[:, None])[:, 0]]
 
 
 def _knots(dice: Dice, count: int, mirror_sign: int) -> Tensor:

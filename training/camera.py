@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
@@ -67,24 +68,25 @@ class Camera:
         def pick(bank: Tensor, images: Tensor) -> Tensor:
             return bank[dice.below(len(bank), len(images))]
 
-        def overlay(bank: Tensor) -> Callable[[Tensor], Tensor]:
-            return lambda images: torch.addcmul(*pick(bank, images).split(1, dim=1), images)
+        def overlay(bank: Tensor, images: Tensor) -> Tensor:
+            offsets, gains = pick(bank, images).split(1, dim=1)
+            return offsets.addcmul(gains, images)
 
         worn = torch.zeros(count, dtype=torch.bool, device=faces.device)
         if item:
-            worn.index_fill_(0, affect(faces, CHANCES.worn, overlay(self._items[item])), True)
+            worn.index_fill_(0, affect(faces, CHANCES.worn, partial(overlay, self._items[item])), True)
         crops = remap(faces, transform(pick(self._jitters, faces), places(*CROP_SIZE, faces.device)))
         affect(
             crops, _GRAIN, lambda images: images + dice.normal(1, *images.shape) * dice.uniform(0, 3, *_each(images))
         )
-        affect(crops, CHANCES.shaded, overlay(self._shades))
+        affect(crops, CHANCES.shaded, partial(overlay, self._shades))
         degraded = dice.some(count, CHANCES.degraded)
         blurred, recorded = degraded.tensor_split([round(len(degraded) * augment.BLURRED)])
         if len(blurred):
             crops[blurred] = _convolve(crops[blurred], pick(self._blurs, blurred))
         crops[recorded] = self._record(crops[recorded], dice)
         crops = pick(self._curves, crops).gather(1, crops.clamp_(0, 255).round_().long().flatten(1)).view_as(crops)
-        affect(crops, CHANCES.patched, overlay(self._patches))
+        affect(crops, CHANCES.patched, partial(overlay, self._patches))
         return crops.round_().byte().permute(0, 2, 3, 1), worn
 
     def _record(self, images: Tensor, dice: Dice) -> Tensor:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import cmath
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -40,10 +40,6 @@ _WORN = ("mask", None, "sunglasses", "mask", None)
 _ALIKE_PAIR_WEIGHT, _WORN_PUSH = 10_000, 2.0
 # Small children look alike to the teacher too. A face is pushed in proportion to its share of such look-alikes.
 _LOOK_ALIKE, _USUAL_SHARE, _MOST_PUSH = 0.25, 0.0025, 3.0
-
-
-class Examples(Protocol):
-    def spread(self, name: str, most: int) -> Tensor: ...
 
 
 class EmbedderSamples(Samples):
@@ -125,24 +121,25 @@ class EmbedderTask(Task):
     projection: Tensor
     strangers: Tensor
 
-    def __init__(self, recipe: Recipe, samples: Examples) -> None:
+    def __init__(self, recipe: Recipe, spread: Callable[[str, int], Tensor]) -> None:
+        """`spread` gives the teacher's outputs for real faces, as `EmbedderSamples.spread` does."""
         super().__init__()
         self.network = ResNet27(recipe.network, recipe.feature_norm)
         self.hint_weight, self.stranger_weight = recipe.hint_weight, recipe.stranger_weight
         preset = self.network.preset
         self.hints = nn.ModuleList(
-            _Hint(preset.entries[stage][-1], samples.spread(name, 200).float())
+            _Hint(preset.entries[stage][-1], spread(name, 200).float())
             for name, stage in zip(HINTS, preset.hinted, strict=True)
         )
         self.hints.requires_grad_(bool(self.hint_weight))
-        embeddings = functional.normalize(samples.spread("embeddings", 10_000).float())
+        embeddings = functional.normalize(spread("embeddings", 10_000).float())
         _, directions = torch.linalg.eigh(embeddings.T.cov())
         self.register_buffer("centre", embeddings.mean(0))
         # Turned at random, every feature has about the same spread, as feature normalisation and INT8 both want.
         turn, _ = torch.linalg.qr(torch.randn(preset.features, preset.features))
         self.register_buffer("projection", directions.flip(1)[:, : preset.features] @ turn)
         self.register_buffer("strangers", torch.empty(0), persistent=False)
-        self._their_strangers = samples.spread("embeddings", _STRANGERS)
+        self._their_strangers = spread("embeddings", _STRANGERS)
 
     def _targets(self, embeddings: Tensor) -> Tensor:
         return functional.normalize((functional.normalize(embeddings.float()) - self.centre) @ self.projection)

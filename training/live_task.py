@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sdk.alignment import affine
-from sdk.parallel import Workers, batched
 from training import turns
 from training.batches import Dice, remap, to_grey, transform
-from training.blends import blend, near_faces
+from training.blends import Pool
 from training.bundles import read_bundles
 from training.camera import Camera
-from training.crops import ARRAYS
+from training.crops import HINTS
 from training.edgeface import TorchEdgeFace
 from training.embedder_task import EmbedderTask, worn_item
 from training.recipe import Recipe
-from training.task import Samples, Source
+from training.task import Samples, Source, has_bf16
 from training.teachers import EdgeFace
+from training.team import Team
 
-_EXAMPLES = 2000  # From each source, for the embedding space and the strangers.
+T = TypeVar("T")
+_STRANGERS, _CANDIDATES = 8192, 4096  # Real faces drawn for each batch: to push away from, and to blend with.
 _TURNED = 0.12  # The share of a batch that is shown in profile. The faces that are nearest to it are preferred.
 _PROFILE_REPEATS = 3  # Real profiles are rare.
 
@@ -35,9 +36,9 @@ class LiveSamples(Samples):
     def __init__(self, sources: Sequence[Source], seed: int, teacher: Path) -> None:
         self.faces, counts = read_bundles([source.folder for source in sources])
         self.teacher = teacher
-        self._sets = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+        sets = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
         repeats = np.where(self.faces.yaws > turns.PROFILE, _PROFILE_REPEATS, 1)
-        self._drawn = [numbers.repeat(repeats[numbers]) for numbers in self._sets]
+        self._drawn = [numbers.repeat(repeats[numbers]) for numbers in sets]
         super().__init__(sources, [len(numbers) for numbers in self._drawn], seed)
 
     def sample(self, step: int, position: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -50,7 +51,7 @@ class LiveSamples(Samples):
         numbers = np.concatenate([self.sample(step, position, rng) for position in positions])
         yaws = self.faces.yaws[numbers]
         odds = np.where(yaws > turns.PROFILE, 0, turns.odds_of(yaws))
-        count = min(max(round(_TURNED * len(numbers)), 1), np.count_nonzero(odds))
+        count = min(max(round(_TURNED * len(numbers)), 1), int(np.count_nonzero(odds)))
         turned = np.argsort(-odds / rng.exponential(size=len(odds)))[:count]
         kinds, matrices = np.empty(count, np.int64), np.empty((count, 2, 3), np.float32)
         for k, number in enumerate(numbers[turned]):
@@ -59,47 +60,49 @@ class LiveSamples(Samples):
             matrices[k] = affine(a, 1j * a, b)
         return [numbers, turned, kinds, matrices]
 
-    def spread(self, name: str, most: int) -> Tensor:
-        """The teacher's outputs for real faces, as `EmbedderSamples.spread` gives them."""
-        rows = self._examples[name]
-        return torch.from_numpy(rows[:: max(len(rows) // (most * len(self._sets)), 1)])
-
-    @cached_property
-    def _examples(self) -> dict[str, np.ndarray]:
-        teacher = EdgeFace(self.teacher)
-        numbers = np.concatenate([numbers[:: max(len(numbers) // _EXAMPLES, 1)] for numbers in self._sets])
-        outputs = Workers().map(lambda some: teacher(self.faces.pixels[some]), list(batched(numbers, 16)))
-        return dict(zip(ARRAYS[1:], map(np.concatenate, zip(*outputs, strict=True)), strict=True))
-
 
 class LiveTask(EmbedderTask):
-    def __init__(self, recipe: Recipe, samples: LiveSamples, device: torch.device, rank: int) -> None:
-        super().__init__(recipe, samples)
-        self._recipe, self._rank = recipe, rank
-        self._pixels, self._landmarks = (torch.from_numpy(array).to(device) for array in samples.faces[:2])
+    def __init__(self, recipe: Recipe, samples: LiveSamples, device: torch.device, team: Team) -> None:
+        size = recipe.batch // team.size
+        pool, count = Pool(samples.faces.pixels, samples.faces.landmarks, device), len(samples.faces.pixels)
+        teacher = _fused(TorchEdgeFace(samples.teacher, device), device)
+        # Whole batches only, as another size would be compiled again.
+        numbers = torch.arange(count + -count % size, device=device) % count
+        with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device.type)):
+            embeddings = torch.cat([teacher(pool.colour(part)) for part in numbers.split(size)])[:count]
+        # The hints are not trained. They are kept so that any embedder's checkpoint can start any recipe.
+        hints = map(torch.from_numpy, EdgeFace(samples.teacher)(samples.faces.pixels[:32])[1:])
+        examples = dict(zip(HINTS, hints, strict=True), embeddings=embeddings.cpu())
+        super().__init__(recipe, lambda name, _: examples[name])
+        self.network.trace = _fused(self.network.trace, device)  # type: ignore[method-assign, assignment]
+        self._recipe, self._rank = recipe, team.rank
+        self._pool, self._teacher, self._embeddings = pool, teacher, embeddings
         self._turns = torch.from_numpy(np.stack([turns.sources(kind) for kind in range(len(turns.KINDS))])).to(device)
         self._camera = Camera(device, recipe.seed)
-        self._teacher: Callable[[Tensor], Tensor] = TorchEdgeFace(samples.teacher, device)
-        if device.type == "cuda":  # Both networks are so slim that, unfused, they mostly wait for memory.
-            self._teacher = torch.compile(self._teacher, dynamic=False)
-            self.network.trace = torch.compile(self.network.trace, dynamic=False)  # type: ignore[method-assign]
 
     def losses(self, batch: Sequence[Tensor], progress: float) -> dict[str, Tensor]:
+        step = round(progress * self._recipe.steps)
+        dice = Dice(batch[0].device, self._recipe.seed, self._rank, step)
         with torch.no_grad():
-            with torch.autocast(self._pixels.device.type, enabled=False):
-                colour, crops, worn = self.pictures(batch, round(progress * self._recipe.steps))
+            with torch.autocast(dice.device.type, enabled=False):
+                colour, crops, worn = self.pictures(batch, worn_item(step), dice)
             embeddings = self._teacher(colour)
+            # A long run would learn to avoid just those strangers, if they stayed the same.
+            self.strangers = self._targets(self._embeddings[dice.below(len(self._embeddings), _STRANGERS)])
         return super().losses((crops, embeddings, worn), progress)
 
-    def pictures(self, batch: Sequence[Tensor], step: int) -> tuple[Tensor, Tensor, Tensor]:
-        """What the teacher sees, what the student sees, and which faces wear something there."""
+    def pictures(self, batch: Sequence[Tensor], item: str | None, dice: Dice) -> tuple[Tensor, Tensor, Tensor]:
+        """What the teacher sees, what the student sees, and which faces wear `item` there."""
         numbers, turned, kinds, matrices = batch
-        dice = Dice(numbers.device, self._recipe.seed, self._rank, step)
-        colour, landmarks = self._pixels[numbers].permute(0, 3, 1, 2).contiguous().float(), self._landmarks[numbers]
-        blended = dice.some(len(numbers), self._recipe.blend_share)
-        colour[blended] = blend(colour, landmarks, blended, near_faces(colour, landmarks), dice)
+        colour, blended = self._pool.colour(numbers), dice.some(len(numbers), self._recipe.blend_share)
+        colour[blended] = self._pool.blend(numbers[blended], dice.below(len(self._embeddings), _CANDIDATES), dice)
         grey = to_grey(colour)
         grey[turned] = remap(grey[turned], transform(matrices, self._turns[kinds].permute(0, 3, 1, 2)))
         # Each is mirrored at random, so the student learns the mean of the teacher's two views.
         colour = colour.flip(3).where(dice.happens(0.5, len(colour), 1, 1, 1), colour)
-        return colour, *self._camera(grey, worn_item(step), dice)
+        return colour, *self._camera(grey, item, dice)
+
+
+def _fused(network: Callable[[Tensor], T], device: torch.device) -> Callable[[Tensor], T]:
+    """Both networks are so slim that, layer by layer, a GPU mostly waits for its memory."""
+    return torch.compile(network, dynamic=False) if device.type == "cuda" else network

@@ -72,6 +72,10 @@ class Task(nn.Module, ABC):
             self.train()
 
 
+def has_bf16(device: str) -> bool:
+    return bool(torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported())
+
+
 @lru_cache(maxsize=2)
 def _shuffled_epoch(shares: tuple[tuple[int, int], ...], seed: int, epoch: int) -> np.ndarray:
     rng = np.random.default_rng([seed, 1, epoch])

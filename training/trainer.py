@@ -26,7 +26,7 @@ from training.identity_task import IdentitySamples, IdentityTask
 from training.live_task import LiveSamples, LiveTask
 from training.muon import Muon
 from training.recipe import Recipe
-from training.task import Samples, Source, Task
+from training.task import Samples, Source, Task, has_bf16
 from training.team import Team
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -61,7 +61,7 @@ class Trainer:
         if device == "cuda" and not torch.cuda.is_available():
             raise DeviceError("PyTorch sees no CUDA device. Install a CUDA build of it, or use --device cpu.")
         self.device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
-        self.bf16 = torch.cuda.is_bf16_supported() if self.device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+        self.bf16 = has_bf16(self.device)
         self.team = Team(self.device)
         cores = max(usable_cores() // self.team.neighbours, 1)
         # Shards on their own threads beat splitting each small layer, most of all on a busy machine.
@@ -128,9 +128,9 @@ class Trainer:
 
     def _new_task(self) -> Task:
         if isinstance(self.samples, LiveSamples):
-            return LiveTask(self.recipe, self.samples, torch.device(self.device), self.team.rank)
+            return LiveTask(self.recipe, self.samples, torch.device(self.device), self.team)
         if isinstance(self.samples, EmbedderSamples):
-            return EmbedderTask(self.recipe, self.samples)
+            return EmbedderTask(self.recipe, self.samples.spread)
         return IdentityTask(self.recipe, self.samples) if isinstance(self.samples, IdentitySamples) else DetectorTask()
 
     def _prefetched(self, steps: range) -> Iterator[list[Tensor] | None]:
