@@ -54,7 +54,8 @@ def write_bundle(folder: Path, out: Path) -> int:
 def read_bundles(folders: Sequence[Path]) -> tuple[Faces, list[int]]:
     """All their faces, one folder after another, and how many each folder has."""
     files: list[np.ndarray] = []
-    landmarks, yaws, counts = [], [], []
+    counts: list[int] = []
+    landmarks, yaws = [], []
     for folder in folders:
         if not (paths := sorted(folder.glob("faces-*.npz"))):
             raise ArgumentError(f"'{folder}' holds no bundle. Make it with `deepvisage-train bundle`.")
@@ -67,7 +68,8 @@ def read_bundles(folders: Sequence[Path]) -> tuple[Faces, list[int]]:
     pixels = np.empty((len(files), *TEACHER_SIZE, 3), np.uint8)
 
     def decode(numbers: list[int]) -> None:
-        pixels[numbers] = [cv2.imdecode(files[number], cv2.IMREAD_COLOR) for number in numbers]
+        for number in numbers:
+            pixels[number] = np.asarray(cv2.imdecode(files[number], cv2.IMREAD_COLOR))
 
     Workers().map(decode, list(batched(range(len(files)), 256)))
     return Faces(pixels, np.concatenate(landmarks), np.concatenate(yaws)), counts

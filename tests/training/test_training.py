@@ -10,10 +10,8 @@ import torch
 from torch import nn
 
 import sdk
-from sdk.folders import list_images
-from sdk.pack import DEFAULT_MODEL, Pack
 from sdk.spectrum import SHAKE_WEIGHTS
-from training import blends, crops, labels, turns
+from training import blends, crops, turns
 from training.checkpoint import Checkpoint
 from training.cli import main
 from training.detector_task import DetectorSamples
@@ -23,34 +21,6 @@ from training.recipe import BUNDLED, Recipe
 from training.resnet27 import ResNet27
 from training.task import Source
 from training.trainer import CHECKPOINT, Trainer
-
-TEACHERS = os.environ.get("DEEPVISAGE_TEACHERS")
-
-
-@pytest.fixture(scope="module")
-def teach():
-    """The bundled embedder, in the teacher's place."""
-    pack = Pack(DEFAULT_MODEL)
-    embedder = pack.load(pack.manifest.embedder.files)
-
-    def teach(colour):
-        grey = colour[:, :, 8:-8, 1]
-        embeddings = np.pad(embedder(grey), ((0, 0), (0, 320)))
-        hints = (grey.reshape(-1, 112 // s, s, 96 // s, s).mean(axis=2) for s in (8, 16))
-        return embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True), *hints
-
-    return teach
-
-
-@pytest.fixture(scope="module")
-def prepared(orl, teach, tmp_path_factory):
-    """ORL, labelled by the bundled networks."""
-    pack = Pack(DEFAULT_MODEL)
-    detector = pack.load(pack.manifest.detector.files)
-    folder = tmp_path_factory.mktemp("prepared")
-    labels.label_images(list_images(orl), lambda colour: detector(colour[..., 1]), 128, 0.1).save(folder)
-    assert crops.write_crops(folder, teach) > 240
-    return folder
 
 
 def train(folder, prepared, network, steps, *options, batch=16):
@@ -206,7 +176,7 @@ def test_an_epoch_follows_the_weights(prepared):
 
 def test_orthogonalise_evens_out_singular_values():
     torch.manual_seed(0)
-    values = torch.linalg.svdvals(orthogonalise(torch.randn(32, 288) * torch.logspace(0, -1.5, 32)[:, None]))
+    values = torch.linalg.svdvals(orthogonalise(torch.randn(2, 32, 288) * torch.logspace(0, -1.5, 32)[:, None]))
     assert values.min() > 0.6 and values.max() < 1.25
 
 
@@ -217,6 +187,8 @@ def test_orthogonalise_evens_out_singular_values():
         ('network = "edge"\nsteps = "ten"', "steps"),
         ('network = "vgg"\nsteps = 10', "network"),
         ('network = "edge"\nsteps = 10\nbatch = 7', "batch"),
+        ('network = "edge"\nsteps = 10\nloss = "live"', "hint_weight"),
+        ('network = "edge"\nsteps = 10\nblend_share = 75', "blend_share"),
         ("network = edge", "line 1"),
     ],
 )
@@ -230,22 +202,23 @@ def test_bundled_recipes_load():
     assert {Recipe.load(path.stem).network for path in BUNDLED.iterdir()} == {"edge", "paper", "detector"}
 
 
-@pytest.mark.skipif(not TEACHERS, reason="set DEEPVISAGE_TEACHERS to the folder with the teachers' ONNX files")
-def test_prepare_with_the_real_teachers(photos, tmp_path):
+def test_prepare_with_the_real_teachers(teachers, photos, tmp_path):
     images = Path(shutil.copytree(photos["biden"].parent, tmp_path / "images"))
     (images / "broken.jpg").write_bytes(b"")
     cv2.imwrite(str(images / "blank.png"), np.zeros((99, 99), np.uint8))
     (tmp_path / "exclude.txt").write_text("obama_3\n")
-    teachers = ["--yunet", f"{TEACHERS}/yunet_n_dynamic.onnx", "--edgeface", f"{TEACHERS}/edgeface_xs.onnx"]
+    models = ["--yunet", f"{teachers}/yunet_n_dynamic.onnx", "--edgeface", f"{teachers}/edgeface_xs.onnx"]
     options = ["--out", str(tmp_path / "out"), "--exclude", str(tmp_path / "exclude.txt")]
-    assert main(["prepare", str(images), *options, *teachers]) == 0
+    assert main(["prepare", str(images), *options, *models]) == 0
     biden, obama_1, obama_2 = crops.read_crops([tmp_path / "out"])[0]["embeddings"]
     assert obama_1 @ obama_2 > 0.5 > obama_1 @ biden
 
 
 @pytest.fixture
 def task(prepared):
-    return EmbedderTask(Recipe("edge", steps=1, hint_weight=0), EmbedderSamples([Source(prepared)], 0, hinted=False))
+    return EmbedderTask(
+        Recipe("edge", steps=1, hint_weight=0), EmbedderSamples([Source(prepared)], 0, hinted=False).spread
+    )
 
 
 def test_strangers_who_wear_the_same_are_pushed_apart_harder(prepared, task):
