@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from pathlib import Path
+from zipfile import is_zipfile
 
 import torch
 from torch import Tensor, nn
 
 from export import graphs
+from export.old_weights import read_old_weights
 from sdk.backends.mtcnn import STAGES
 from sdk.errors import ModelError
 from sdk.foreign.graphs import reading_bgr
@@ -72,7 +74,8 @@ def write_pack(folder: Path, weights: Path, base: Pack, name: str) -> None:
 def _graph(stage: str, path: Path) -> bytes:
     network, side = _Stage(stage), _LAYOUTS[stage][0]
     try:
-        network.load_state_dict(torch.load(path, "cpu", weights_only=True))
+        weights = torch.load(path, "cpu", weights_only=True) if is_zipfile(path) else read_old_weights(path)
+        network.load_state_dict(weights)
     except Exception as error:  # A refused pickle, a damaged archive and wrong layers each raise their own.
         reason = error.strerror if isinstance(error, OSError) else type(error).__name__
         raise ModelError(
