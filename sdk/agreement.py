@@ -46,8 +46,8 @@ class Check:
         self._part, manifest = part, pack.manifest
         picture = open_picture(SAMPLE, manifest.channels)
         if part == "detector":
-            centre = complex(*SAMPLE_LANDMARKS[2])
-            self.inputs = [warp(picture, Similarity.about(centre, a, size), size)[None] for a, size in _DETECTOR_VIEWS]
+            nose = complex(*SAMPLE_LANDMARKS[2])
+            self.inputs = [warp(picture, Similarity.about(nose, a, size), size)[None] for a, size in _DETECTOR_VIEWS]
         else:
             spec, centre = manifest.embedder, SAMPLE_LANDMARKS.mean(axis=0)
             crops = []

@@ -141,4 +141,4 @@ def _shrinking(side: int, factor: float, enlarger: int) -> np.ndarray:
 def _jpeg_steps(quality: int) -> np.ndarray:
     file = io.BytesIO()
     Image.new("L", (8, 8)).save(file, "JPEG", quality=quality)
-    return np.reshape(Image.open(file).quantization[0], (8, 8))  # type: ignore[attr-defined]
+    return np.array(Image.open(file).quantization[0]).reshape(8, 8)  # type: ignore[attr-defined]

@@ -40,7 +40,7 @@ class IdentitySamples(Samples):
             self.faces.append(np.load(source.folder / CROPS, "r"))
             self.labels.append(np.searchsorted(names, people) + self.people)
             self.rows.append(rows[held:])
-            self.held_out += [(k, row) for row in rows[:held]]
+            self.held_out += [(k, row) for row in rows[:held].tolist()]
             self.people += len(names)
         super().__init__(sources, list(map(len, self.rows)), seed)
 

@@ -43,12 +43,12 @@ class LiveSamples(Samples):
 
     def sample(self, step: int, position: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         source, index = self.item(position)
-        return (self._drawn[source][index],)
+        return (self._drawn[source][index : index + 1],)
 
     def batch(self, step: int, positions: range) -> list[np.ndarray]:
         """The faces; and which of them to turn, with each one's kind of turn and the map from its canvas."""
         rng = np.random.default_rng([self.seed, 0, positions.start])
-        numbers = np.concatenate([self.sample(step, position, rng) for position in positions])
+        numbers = np.concatenate([self.sample(step, position, rng)[0] for position in positions])
         yaws = self.faces.yaws[numbers]
         odds = np.where(yaws > turns.PROFILE, 0, turns.odds_of(yaws))
         count = min(max(round(_TURNED * len(numbers)), 1), int(np.count_nonzero(odds)))

@@ -90,7 +90,9 @@ class Database:
 
     def _connect(self, create: Callable[[sqlite3.Connection], None] | None) -> None:
         file, address = self._identity(), f"{self._path.as_uri()}?mode=rw" if self._path else ":memory:"
-        connection = sqlite3.connect(address, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            address, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+        )
         try:
             for setting in _SETTINGS:
                 connection.execute(f"PRAGMA {setting}")

@@ -68,5 +68,5 @@ class Index:
                 rows, best = np.concatenate([rows, better + block * _BLOCK]), np.concatenate([best, scores[better]])
                 order = np.argsort(-best, kind="stable")[:k]
                 rows, best = rows[order], best[order]
-                floor = best[-1] if len(best) == k else floor
+                floor = float(best[-1]) if len(best) == k else floor
         return list(zip(rows.tolist(), best.tolist(), strict=True))
