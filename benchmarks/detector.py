@@ -49,7 +49,8 @@ def outcomes(found: list[np.ndarray], truth: list[np.ndarray]) -> tuple[np.ndarr
                 scores[overlaps.argmax()] = score
             else:
                 false.append(score)
-        hits.append(scores[(boxes[:, 2:] - boxes[:, :2]).max(axis=1) >= MIN_SIZE])
+        sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+        hits.append(scores[sizes >= MIN_SIZE])
     return np.concatenate(hits), np.sort(false)[::-1]
 
 

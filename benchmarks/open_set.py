@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 from itertools import islice
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def central_name(hits: list[sdk.Hit] | sdk.Error) -> str | None:
     """LFW labels the face in the middle of each 250×250 photo."""
     if isinstance(hits, sdk.Error) or not hits:
         return None
-    return min(hits, key=lambda hit: np.hypot(*np.subtract(hit.face.centre, 125))).name
+    return min(hits, key=lambda hit: math.dist(hit.face.centre, (125, 125))).name
 
 
 def main() -> None:

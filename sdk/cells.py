@@ -60,7 +60,8 @@ def transform(faces: np.ndarray, similarity: Similarity) -> np.ndarray:
 
 def overlaps(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Each of `boxes`' intersection with `box`, over their union."""
-    shared = np.maximum(np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2]), 0).prod(axis=1)
+    starts, ends = np.maximum(boxes[:, :2], box[:2]), np.minimum(boxes[:, 2:], box[2:])
+    shared = np.maximum(ends - starts, 0).prod(axis=1)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod()
     result: np.ndarray = shared / (areas - shared)
     return result

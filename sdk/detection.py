@@ -59,7 +59,8 @@ class Detector:
             for retry in (scale * _FARTHER, min(scale * _CLOSER, 1)):
                 if persist and retry != scale and not (len(rows) and rows[0, 0] >= sure):
                     more = self._find(picture, retry, known)  # Look long enough and anything resembles a face.
-                    rows = cells.merge(np.concatenate([rows, more[more[:, 0] >= sure]]))
+                    convincing: np.ndarray = more[:, 0] >= sure
+                    rows = cells.merge(np.concatenate([rows, more[convincing]]))
         else:
             scales = [self._spec.smallest_face / (_SIZE_OF_HEIGHT * min_face)]
             while scales[-1] * shorter > self._spec.largest_face:

@@ -39,7 +39,8 @@ def find_profiles(labels: Labels) -> Labels:
         turned = np.array([row[0] >= SURE and abs(yaw_of(row[5:].reshape(5, 2))) > _PROFILE for row in rows], bool)
         if turned.any():
             paths.append(path)
-            faces.append(np.c_[np.where(turned, _EASY, rows[:, 0]), rows[:, 1:]].astype(np.float32))
+            scores = np.where(turned, _EASY, rows[:, 0])
+            faces.append(np.c_[scores, rows[:, 1:]].astype(np.float32))
             focus.append(rows[turned, 1:5].tolist())
     if not paths:
         raise ArgumentError("These images hold no profiles. Mine a larger folder.")

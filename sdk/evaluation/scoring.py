@@ -58,7 +58,8 @@ class Roc:
         for start in range(0, len(a), _ROWS_AT_ONCE):
             rows, columns = slice(start, start + _ROWS_AT_ONCE), slice(start if upper_triangle else 0, None)
             places = _places(a[rows] @ b[columns].T)
-            places[people_a[rows, None] == people_b[columns]] += _BINS
+            one_person: np.ndarray = people_a[rows, None] == people_b[columns]
+            places[one_person] += _BINS
             if upper_triangle:
                 places[np.tril_indices(len(places))] = 2 * _BINS
             counts += np.bincount(places.ravel(), minlength=3 * _BINS)
