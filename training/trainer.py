@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import json
 import math
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -137,12 +138,16 @@ class Trainer:
         """A GPU is fed by a process on each core. On a CPU, each shard's thread draws its own batch."""
         if not self.loader_processes:
             return (None for _ in steps)
-        order = [(step, self.team.rank) for step in steps]
-        return iter(
-            DataLoader(
-                self.batches, None, sampler=order, num_workers=self.loader_processes, pin_memory=self.device == "cuda"
-            )
+        loader = DataLoader(
+            self.batches,
+            batch_size=None,
+            sampler=[(step, self.team.rank) for step in steps],
+            num_workers=self.loader_processes,
+            pin_memory=self.device == "cuda",
+            # Python's default would give each process its own copy of the gigabytes of crops.
+            multiprocessing_context="fork" if sys.platform == "linux" else None,
         )
+        return iter(loader)
 
     def _train_step(self, prefetched: list[Tensor] | None) -> dict[str, Tensor]:
         weights = list(self.weights.values())

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import sys
+import threading
 from pathlib import Path
 
 import cv2
@@ -77,6 +79,14 @@ def test_bf16_and_the_prefetching_loader_follow_the_float_run(prepared, tmp_path
     for trainer in trainers:
         trainer.run()
     assert losses(tmp_path / "b") == [pytest.approx(losses(tmp_path / "a")[0], rel=0.02)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_loader_processes_share_the_crops(prepared, tmp_path):
+    trainer = Trainer(Recipe("edge", 1, 8, cpu_shards=1), [Source(prepared)], tmp_path, "cpu")
+    trainer.loader_processes, trainer.samples.cannot_be_copied = 1, threading.Lock()
+    trainer.run()
+    assert Checkpoint.load(tmp_path / CHECKPOINT).step == 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
